@@ -1,0 +1,1 @@
+"""The archive: passages, embedders, LanceDB and ranking."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, time, token counts and the SQL store."""

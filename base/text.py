@@ -1,0 +1,56 @@
+"""Checks on the text that callers hand in."""
+
+import re
+from collections.abc import Iterable
+
+from memshelf.base import limits
+from memshelf.base.errors import InputError
+
+# PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def check_text(text: object, what: str, most: int = limits.TEXT_CHARACTERS, *, blank: bool = False) -> str:
+    """Return `text` if it can be stored. `what` names it in the error."""
+    if not isinstance(text, str):
+        raise InputError(f"{what} must be text, not {type(text).__name__}.")
+    if len(text) > most:
+        raise InputError(f"{what} has {len(text):,} characters, and the most allowed is {most:,}. Send less.")
+    if not blank and not text.strip():
+        raise InputError(f"{what} is empty. Give some text.")
+    if found := _UNSTORABLE.search(text):
+        raise InputError(f"{what} holds {found[0]!a} at character {found.start() + 1}, which is not text. Remove it.")
+    return text
+
+
+def check_name(name: object, what: str) -> str:
+    text = check_text(name, what, limits.NAME_CHARACTERS)
+    if not text.replace("\u200d", "").isprintable():  # the joiner is part of many emoji
+        raise InputError(f"{what} {text!r} holds a line break or a control character. Remove it.")
+    return text
+
+
+def check_tags(tags: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Tags from a list, or from text with commas between them."""
+    if isinstance(tags, str):
+        tags = [tag for tag in tags.split(",") if tag.strip()]
+    names = tuple(dict.fromkeys(check_name(tag, "A tag").strip() for tag in tags or ()))
+    if len(names) > limits.TAGS:
+        raise InputError(f"There are {len(names):,} tags, and the most allowed is {limits.TAGS}.")
+    return names
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def excerpt(text: str, most: int = 60) -> str:
+    """The start of the text, on one line."""
+    line = " ".join(text[: most * 4].split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

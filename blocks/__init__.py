@@ -1,0 +1,1 @@
+"""Core memory: definitions, edits, rendering, the monitor and context assembly."""
