@@ -81,6 +81,7 @@ passages = Table(
     _required("uses", Double, 0.0),  # as of used_at; see archival.usage
     _required("used_at", Double, 0.0),
     Index("passages_by_revision", "scope", "revision"),
+    Index("passages_by_position", "scope", "position"),
 )
 
 inbox = Table(

@@ -1,0 +1,133 @@
+"""Passages held in memory as columns, ready to be scored."""
+
+import json
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memshelf.archival.filters import Filter
+from memshelf.archival.passages import Content, Facts
+from memshelf.archival.vectors import Flags, Floats, Integers
+
+_SPEAKER = re.compile(r"^(?:\[[^\]\n]{1,40}\] )?([^\W\d][\w.' -]{0,29}): ", re.MULTILINE)
+
+COLUMNS = np.dtype(
+    [
+        ("position", np.int64),
+        ("at", np.float64),
+        ("hidden_from", np.float64),
+        ("importance", np.float32),
+        ("length", np.float32),  # in terms
+        ("speaker", np.int32),  # these three are codes from `Pool.names`
+        ("author", np.int32),
+        ("conversation", np.int32),
+        ("first_chunk", np.intp),
+        ("asks", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Pool:
+    """Rows are only ever added. Not thread-safe."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width  # of a vector; 0 with no embedder
+        self.facts: list[Facts] = []
+        self.texts: list[str] = []
+        self.rows: dict[str, int] = {}  # by id
+        self.names: dict[str | None, int] = {None: 0}
+        self.speakers: set[str] = set()
+        self.columns: NDArray[Any] = np.zeros(0, COLUMNS)
+        self.vectors: Floats = np.zeros((0, width), np.float32)  # one for each chunk
+        self.vector_sum: Floats = np.zeros(width, np.float32)
+        self.bytes = 0  # roughly
+        self._postings: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))  # a row for each occurrence
+        self._tagged: defaultdict[str, set[int]] = defaultdict(set)
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def add(self, passages: Iterable[tuple[Facts, Content]]) -> None:
+        columns, vectors, chunks = [], [], len(self.vectors)
+        postings = self._postings
+        for row, (facts, content) in enumerate(passages, len(self)):
+            self.facts.append(facts)
+            self.texts.append(content.text)
+            self.rows[facts.id] = row
+            self._tag(row, set.add)
+            terms = content.words.split(" ")
+            for term in terms:
+                postings[term].append(row)
+            speaker = facts.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
+            if speaker:
+                self.speakers.add(speaker)
+            names = (
+                self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, facts.conversation)
+            )
+            asks = "?" in terms
+            columns.append(
+                (facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms), *names, chunks, asks)
+            )
+            if self.width:
+                vectors.append(content.vectors)
+                chunks += len(content.vectors) // (4 * self.width)
+            self.bytes += 1_000 + 3 * len(content.text) + len(content.vectors)
+        self.columns = _extended(self.columns, np.array(columns, COLUMNS))
+        if vectors:
+            matrix = np.frombuffer(b"".join(vectors), np.float32).reshape(-1, self.width)
+            self.vectors = _extended(self.vectors, matrix)
+            self.vector_sum = self.vector_sum + matrix.sum(axis=0)
+
+    def change(self, facts: Facts) -> None:
+        row = self.rows[facts.id]
+        self._tag(row, set.discard)
+        self.facts[row] = facts
+        self._tag(row, set.add)
+        self.columns["hidden_from"][row] = facts.hidden_from()
+        self.columns["importance"][row] = facts.importance
+
+    def occurrences(self, term: str) -> Integers:
+        """A passage's row for each time that it holds the term, in order."""
+        return np.array(self._postings.get(term, ()), np.intp)
+
+    def visible(self, now: float, replaced: Sequence[str] = ()) -> Flags:
+        shown: Flags = self.columns["hidden_from"] > now
+        for passage_id in replaced:
+            if passage_id in self.rows:
+                shown[self.rows[passage_id]] = False
+        return shown
+
+    def allowed(self, wanted: Filter) -> Flags:
+        """Which rows pass the filter, hidden or not."""
+        at = self.columns["at"]
+        passes: Flags = (at >= wanted.start) & (at <= wanted.end)
+        if wanted.author is not None:
+            passes &= self.columns["author"] == self.names.get(wanted.author, -1)
+        if wanted.tags:
+            held = [row for tag in wanted.tags for row in self._tagged.get(tag, ())]
+            counts = np.bincount(np.array(held, np.intp), minlength=len(self))
+            passes &= counts >= (len(wanted.tags) if wanted.all_tags else 1)
+        return passes
+
+    def _tag(self, row: int, action: Any) -> None:
+        if (tags := self.facts[row].tags) != "[]":
+            for tag in json.loads(tags):
+                action(self._tagged[tag], row)
+
+
+def _extended(held: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+    """`held` with more rows, as a view of a buffer with room to spare, so that adding one row copies no others."""
+    size = len(held) + len(more)
+    buffer = held.base
+    if not isinstance(buffer, np.ndarray) or len(buffer) < size:
+        buffer = np.empty((size + size // 4, *held.shape[1:]), held.dtype)
+        buffer[: len(held)] = held
+    buffer[len(held) : size] = more
+    return buffer[:size]

@@ -1,0 +1,197 @@
+"""Emptying the inbox: embed what waits there, then move it to LanceDB in batches."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+
+from sqlalchemy import Connection, bindparam, delete, func, select, update
+
+from memshelf.archival.cache import drop_cache, extend_cache
+from memshelf.archival.embedders import Embedder
+from memshelf.archival.lance import LanceArchive
+from memshelf.archival.passages import FACT_COLUMNS, Content, Facts
+from memshelf.archival.reading import IN_INBOX
+from memshelf.archival.words import terms
+from memshelf.base.errors import ConfigError
+from memshelf.base.schema import facts, inbox, passages, scopes
+from memshelf.base.store import Store, insert
+
+Progress = Callable[[int], object]
+
+EXACT_PASSAGES = 20_000  # a scope with no more than this is cached, and searched exactly from memory
+NO_EMBEDDER = "none"
+
+_EMBED_BATCH = 128
+_DRAIN_BATCH = 10_000
+_BATCH_CHARACTERS = 1_000  # on average; a batch of longer passages is cut short
+_MAINTAINER_LOCK = 0x6D656D01  # a PostgreSQL advisory lock's key
+
+_ROW = (inbox.c.scope == bindparam("in_scope")) & (inbox.c.id == bindparam("with_id"))
+_UNEMBEDDED = (
+    select(inbox.c.id, inbox.c.text)
+    .where(inbox.c.scope == bindparam("scope"), inbox.c.id > bindparam("after"), inbox.c.vectors.is_(None))
+    .order_by(inbox.c.id)
+    .limit(_EMBED_BATCH)
+)
+_SET_VECTORS = update(inbox).where(_ROW)
+_RECORDED = select(facts.c.value).where(facts.c.name == "embedder")
+
+
+class Upkeep:
+    def __init__(self, store: Store, lance: LanceArchive, embedder: Embedder | None) -> None:
+        self.store, self.lance, self.embedder = store, lance, embedder
+        self.stopping = threading.Event()  # set at exit: the batch in hand is the last
+        self.draining = threading.Lock()
+        self._embedding = threading.Lock()
+
+    def waiting(self, most: int) -> int:
+        """How many passages are in the inbox, counting no further than `most`."""
+        with self.store.read() as connection:
+            return connection.scalar(select(func.count()).select_from(select(inbox.c.id).limit(most).subquery())) or 0
+
+    def check_embedder(self, connection: Connection, width: int, *, record: bool = False) -> None:
+        """Refuse to mix two models' vectors. The first to store any is recorded as the store's."""
+        ours = f"{self.embedder.name} ({width} dimensions)" if self.embedder else NO_EMBEDDER
+        recorded = connection.scalar(_RECORDED)
+        if recorded is None and record:
+            connection.execute(insert(connection, facts).on_conflict_do_nothing(), {"name": "embedder", "value": ours})
+            recorded = connection.scalar(_RECORDED)
+        if recorded not in (None, ours):
+            raise ConfigError(
+                f"The archive was embedded with {recorded}, and is now opened with {ours}. Go back to that embedder, "
+                "or run `memshelf reindex` to embed the stored text with this one."
+            )
+
+    def embed(self, scope: str | None = None, progress: Progress | None = None) -> None:
+        """Give vectors to the passages that wait for them, in one scope or in all."""
+        if self.embedder is None:
+            return
+        if scope is None:
+            with self.store.read() as connection:
+                names = connection.scalars(select(inbox.c.scope).where(inbox.c.vectors.is_(None)).distinct()).all()
+            for name in names:
+                self.embed(name, progress)
+            return
+        after = ""
+        while True:
+            with self._embedding:  # a search and the worker share the work and do not repeat it
+                done = self._embed_batch(self.embedder, scope, after)
+            if progress and done:
+                progress(len(done))
+            if len(done) < _EMBED_BATCH or self._interrupted():
+                return
+            after = done[-1]
+
+    def drain(self, *, wait: bool) -> None:
+        """Move what is embedded to LanceDB and tidy it. Without `wait`, leave that to a maintainer already at work."""
+        with maintainer(self.store, wait=wait) as chosen:
+            moved = False
+            while chosen and not self._interrupted():
+                with self.draining:
+                    count = self._drain_batch()
+                if not count:
+                    break
+                moved = True
+            if moved and not self._interrupted():
+                self.lance.tidy()
+
+    def drained_up_to(self, scope: str, position: int) -> int:
+        """Make LanceDB searchable up to a position of a large scope, and return how far it really is."""
+        oldest = select(func.min(passages.c.position + 0)).select_from(inbox.join(passages, IN_INBOX))
+        oldest = oldest.where(inbox.c.scope == scope)
+        with self.store.read() as connection:
+            waiting = connection.scalar(oldest)
+        if waiting is not None and waiting <= position - EXACT_PASSAGES:  # too many to search from memory
+            self.drain(wait=True)
+            with self.store.read() as connection:
+                waiting = connection.scalar(oldest)
+        return position if waiting is None else min(position, waiting - 1)
+
+    def _interrupted(self) -> bool:
+        return self.stopping.is_set() and threading.current_thread().daemon
+
+    def _embed_batch(self, embedder: Embedder, scope: str, after: str) -> list[str]:
+        with self.store.read() as connection:
+            rows = connection.execute(_UNEMBEDDED, {"scope": scope, "after": after}).all()
+        if rows:
+            from memshelf.archival.vectors import passage_vectors
+
+            vectors, width = passage_vectors(embedder, [row.text for row in rows])
+            with self.store.write() as connection:
+                self.check_embedder(connection, width, record=True)
+                keys = ({"in_scope": scope, "with_id": row.id} for row in rows)
+                connection.execute(
+                    _SET_VECTORS, [{**key, "vectors": each} for key, each in zip(keys, vectors, strict=True)]
+                )
+        return [row.id for row in rows]
+
+    def _drain_batch(self) -> int:
+        batch, width = self._next_batch()
+        if not batch:
+            return 0
+        self.lance.add(batch, width)
+        for scope, group in groupby(batch, lambda pair: pair[0].scope):
+            with self.store.read() as connection:
+                epoch = connection.scalar(select(scopes.c.epoch).where(scopes.c.name == scope))
+                small = newest_beyond(connection, scope, EXACT_PASSAGES) == 0
+            if epoch and small:
+                extend_cache(self.store, scope, epoch, {each.id: content for each, content in group})
+            else:
+                drop_cache(self.store, scope)
+        with self.store.write() as connection:
+            keys = [{"in_scope": each.scope, "with_id": each.id} for each, _ in batch]
+            connection.execute(delete(inbox).where(_ROW), keys)
+        return len(batch)
+
+    def _next_batch(self) -> tuple[list[tuple[Facts, Content]], int]:
+        """Passages that are ready to move, oldest first so that neighbours lie together, and their vectors' width."""
+        ready = select(*FACT_COLUMNS, inbox.c.text, inbox.c.vectors).select_from(passages.join(inbox, IN_INBOX))
+        ready = ready.where(inbox.c.vectors.is_not(None)) if self.embedder else ready
+        batch, room = [], _DRAIN_BATCH * _BATCH_CHARACTERS
+        with self.store.read() as connection:
+            recorded = connection.scalar(_RECORDED)
+            if self.embedder is None and recorded not in (None, NO_EMBEDDER):
+                return [], 0  # these wait for the store's own model
+            # The "+ 0" keeps the planner from walking every passage of the archive by its position.
+            with connection.execute(ready.order_by(inbox.c.scope, passages.c.position + 0).limit(_DRAIN_BATCH)) as rows:
+                for *columns, text, vectors in rows:
+                    batch.append((Facts(*columns), Content(text, " ".join(terms(text)), vectors or b"")))
+                    if (room := room - len(text)) < 0:
+                        break
+        width = int(recorded.rpartition("(")[2].split()[0]) if recorded and recorded != NO_EMBEDDER else 0
+        if batch:
+            with self.store.write() as connection:
+                self.check_embedder(connection, width, record=True)
+        return batch, width
+
+
+def newest_beyond(connection: Connection, scope: str, count: int) -> int:
+    """The position of the newest passage that is not among the scope's last `count`; 0 if there is none."""
+    positions = select(passages.c.position).where(passages.c.scope == scope).order_by(passages.c.position.desc())
+    return connection.scalar(positions.offset(count).limit(1)) or 0
+
+
+@contextmanager
+def maintainer(store: Store, *, wait: bool = True) -> Iterator[bool]:
+    """Be the one thread, of all processes, that may change LanceDB. Yields whether this one was chosen."""
+    if store.folder is None:
+        with store.read() as connection:
+            take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
+            chosen = connection.scalar(select(take(_MAINTAINER_LOCK))) is not False
+            try:
+                yield chosen
+            finally:
+                if chosen:
+                    connection.execute(select(func.pg_advisory_unlock(_MAINTAINER_LOCK)))
+        return
+
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(store.folder / "maintainer.lock", mode=0o600)
+    try:
+        with store.read(), suppress(Timeout):  # the store explains a lock that cannot be written
+            lock.acquire(blocking=wait)
+        yield lock.is_locked
+    finally:
+        lock.release()

@@ -1,0 +1,59 @@
+"""From text to unit vectors, for any embedder. Long text is cut into chunks that the model can read whole."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memshelf.archival.embedders import Embedder, LocalModel
+from memshelf.base.errors import MemshelfError, ModelError
+
+Floats = NDArray[np.float32]
+Integers = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+_ALWAYS_FITS = 60  # characters
+_OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
+# With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
+_LIKELY_TOKEN = re.compile(r"[!-~]{1,4}|\S")
+_LIKELY_WINDOW = 250
+
+
+def unit_vectors(embedder: Embedder, texts: Sequence[str], *, query: bool = False) -> Floats:
+    try:
+        vectors = np.asarray(embedder.embed(texts, query=query), np.float32)
+    except MemshelfError:
+        raise
+    except Exception as error:  # a host's embedder may raise anything
+        raise ModelError(f"The embedder {embedder.name} failed: {error!r:.300}. Nothing stored is lost.") from error
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
+        raise ModelError(f"The embedder {embedder.name} must return one vector of finite numbers for each text.")
+    units: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return units
+
+
+def passage_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[list[bytes], int]:
+    """For each text, the float32 vectors of its chunks, end to end; and the width of one vector."""
+    chunked = [chunks(embedder, text) for text in texts]
+    vectors = unit_vectors(embedder, [chunk for pieces in chunked for chunk in pieces])
+    bounds = pairwise(accumulate(map(len, chunked), initial=0))
+    return [vectors[start:end].tobytes() for start, end in bounds], vectors.shape[1]
+
+
+def chunks(embedder: Embedder, text: str) -> list[str]:
+    """The text in overlapping pieces of equal size. The last one is as full as the first."""
+    if len(text) <= _ALWAYS_FITS:
+        return [text]
+    if isinstance(embedder, LocalModel):
+        starts, window = embedder.measure(text)
+    else:
+        starts, window = [token.start() for token in _LIKELY_TOKEN.finditer(text)], _LIKELY_WINDOW
+    if len(starts) <= window:
+        return [text]
+    overlap = int(window * _OVERLAP)
+    count = -(-(len(starts) - overlap) // (window - overlap))
+    cuts = [(len(starts) - overlap) * number // count for number in range(count + 1)]
+    starts.append(len(text))
+    return [text[starts[first] : starts[last + overlap]] for first, last in pairwise(cuts)]

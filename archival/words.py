@@ -1,0 +1,56 @@
+"""Text as search terms: stemmed words, whole identifiers, character pairs for scripts with no spaces, and symbols."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from Stemmer import Stemmer
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
+_LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of Indic scripts
+_TOKEN = re.compile(f"[{_UNSPACED}]+|{_LETTER}+(?:[-_./:@,]{_LETTER}+)*(?:\\+\\+|#)?|\\S")
+_UNSPACED_START = re.compile(f"[{_UNSPACED}]")
+_PART = re.compile(f"{_LETTER}+")
+_ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+_LONGEST_TERM = 200
+
+# Left out of a query that has other words. Words that are also names, such as Will and May, are not listed.
+_FILLER = """a about an and any are as at be been being by can could d did do does for from had has have he her hers him
+his how i if in into is it its ll m me my of on or our re s she should so t than that the their them then there these
+they this those to us ve was we were what when where which who whom whose why with would you your"""
+_FILLER_WORDS = frozenset(_FILLER.split())
+
+
+def terms(text: str) -> list[str]:
+    """What a passage is indexed under. No term holds a space."""
+    return [term for token in _tokens(text) for term in _terms_of(token)]
+
+
+def query_terms(text: str) -> list[str]:
+    """What a query looks for: its telling terms, or all of them if it has no others."""
+    tokens = _tokens(text)
+    words = [token for token in tokens if len(token) > 1 or token.isalnum() or unicodedata.category(token) == "So"]
+    telling = [word for word in words if word not in _FILLER_WORDS]
+    return list(dict.fromkeys(term for token in telling or words or tokens for term in _terms_of(token)))
+
+
+def is_identifier(term: str) -> bool:
+    """Whether a term is a code, an address or a long number, for which a near miss is worth nothing."""
+    return len(term) > 4 and not term.replace("-", "").isalpha() and not re.fullmatch(r"\d+(st|nd|rd|th|s)", term)
+
+
+def _tokens(text: str) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return _TOKEN.findall(text.casefold())
+
+
+@lru_cache(maxsize=50_000)
+def _terms_of(token: str) -> tuple[str, ...]:
+    if _UNSPACED_START.match(token):
+        return (*token, *(token[start : start + 2] for start in range(len(token) - 1)))
+    token = _THOUSANDS.sub("", token[:_LONGEST_TERM])
+    parts = _PART.findall(token)
+    stems: list[str] = Stemmer("english", 0).stemWords(parts)  # a stemmer must not be shared between threads
+    return tuple(stems) if parts == [token] else (token, *stems)
