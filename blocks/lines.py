@@ -32,17 +32,17 @@ _FINISHED_STATUS = re.compile(
 )
 _STILL_OPEN = re.compile(r"\[ \]|❌|\b(?:reopened|not yet|(?-i:NOT))\b", re.IGNORECASE)
 
-_MONTH = (
+MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
 )
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+DAY_OF_MONTH = r"\d{1,2}(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"""(?:\d{{1,3}}[.)]\s)? [-+*•>#_\[(\s]{{0,12}}
     (?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\ )?
     (?P<day> \d{{4}}(?P<mark>[-/.])\d{{1,2}}(?P=mark)\d{{1,2}}
       | (?P<first>\d{{1,2}})(?P<sign>[-/.])(?P<second>\d{{1,2}})(?P=sign)\d{{4}}
-      | (?:{_DAY}[ -](?:of\ )?{_MONTH} | {_MONTH}\ {_DAY}) (?:,?[ -](?:19|20)\d\d\b)? )
+      | (?:{DAY_OF_MONTH}[ -](?:of\ )?{MONTH} | {MONTH}\ {DAY_OF_MONTH}) (?:,?[ -](?:19|20)\d\d\b)? )
     (?: (?:T|,?\ (?:at\ )?)
       (?P<time> \d{{1,2}}(?::\d\d){{0,2}}\ ?[ap]m\b
         | (?:[01]?\d|2[0-3]):[0-5]\d (?::[0-5]\d(?:\.\d{{1,9}})?(?:[-+]\d\d:?\d\d)?|\+\d\d:?\d\d)? (?-i:Z|\ UTC)? ) )?

@@ -1,13 +1,32 @@
-"""Find the topics in a block's entries."""
+"""Find the topics in a block's entries: by headings, else by `Key:` prefixes, else by meaning."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import UTC
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from memshelf.blocks.lines import headings_of, is_heading
+from memshelf.blocks.lines import BULLET, headings_of, is_heading, leading_date
+from memshelf.blocks.subjects import SUBJECTS, subject_called, subjects_in
+from memshelf.blocks.words import FUNCTION_WORDS, stems_of, words_of
 
 if TYPE_CHECKING:
-    from numpy import ndarray
+    from numpy.typing import NDArray
+
+Embed = Callable[[Sequence[str]], "NDArray[Any] | None"]
+Groups = dict[str, list[int]]  # entries' indexes by topic name
+
+_OPENING = 300  # characters of an entry that show its topic
+_FEWEST_TO_CLUSTER = 6
+_KEY = re.compile(r"\**([^\W\d_][\w &/'-]{0,30}?)\**(?::\**\s|：)|\[([^\W\d_][\w &/-]{1,30})\]:? ")
+# These say what kind of line it is or who spoke, and not what it is about.
+_NOT_A_TOPIC = re.compile(
+    r"(?:note|fact|info|update|reminder|important|fyi|item|entry|step|turn|day|week|session|message|debug|warn|warning"
+    r"|error|user|human|assistant|agent|ai|system|tool|customer|q|a|question|answer|thought|action|observation"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|today|yesterday)(?: #?\d+)?",
+    re.IGNORECASE,
+)
 
 
 class Topic(NamedTuple):
@@ -16,15 +35,110 @@ class Topic(NamedTuple):
     members: list[int]
 
 
-def find_topics(
-    texts: Sequence[str], embed: "Callable[[Sequence[str]], ndarray[Any, Any] | None] | None" = None, most: int = 5
-) -> list[Topic]:
-    groups: dict[str, list[int]] = {}
-    for index, (text, under) in enumerate(zip(texts, headings_of(texts), strict=True)):
-        title = text if is_heading(text) else texts[under] if under is not None else text[:30].rpartition(":")[0]
-        groups.setdefault("_".join(re.findall(r"[^\W\d]+", title.lower())[:2]) or "general", []).append(index)
-    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
-    kept = ranked[:1] + [group for group in ranked[1:most] if len(group[1]) > 1]
-    for _, members in ranked[len(kept) :]:
-        kept[0][1].extend(members)
-    return [Topic(name, f"Notes on {name.replace('_', ' ')}.", sorted(members)) for name, members in kept]
+def find_topics(texts: Sequence[str], embed: Embed | None = None, most: int = 5) -> list[Topic]:
+    """At most `most` topics that hold every entry once. The main one is first, and takes whatever fits no other."""
+    if not texts:
+        return []
+    groups = _by_heading(texts) or _by_line(texts, embed) or {"general": list(range(len(texts)))}
+    size = {name: sum(len(texts[index]) for index in members) for name, members in groups.items()}
+    # A block was made for the topic that it starts with, unless another has far outgrown it.
+    largest = max(size.values())
+    main = min((name for name in groups if 2 * size[name] >= largest), key=lambda name: min(groups[name]))
+    others = sorted((name for name in groups if name != main and len(groups[name]) > 1), key=lambda name: -size[name])
+    pieces = sorted(others[: max(0, most - 1)], key=lambda name: min(groups[name]))
+    groups[main] = list(set(range(len(texts))).difference(*(groups[name] for name in pieces)))
+    return [Topic(name, _description(name), sorted(groups[name])) for name in [main, *pieces]]
+
+
+def _description(name: str) -> str:
+    return SUBJECTS[name].description if name in SUBJECTS else f"Notes on {name.replace('_', ' ')}."
+
+
+def _name(title: str) -> str:
+    words = re.findall(r"[^\W_]+", title.casefold())
+    telling = [word for word in words[:-1] if word not in FUNCTION_WORDS and not word.isdigit()] + words[-1:]
+    # The last word is what tells "Project Apollo phase 1" from "Project Apollo phase 2".
+    return "_".join(word[:16] for word in telling[:1] + telling[1:][-1:]) or "general"
+
+
+def _is_dated(text: str) -> bool:
+    return leading_date(text, UTC, 0) is not None or bool(re.match(r"\W{0,4}\d\d?(?::\d\d|[/.]\d\d?[/.]\d{4})", text))
+
+
+def _by_heading(texts: Sequence[str]) -> Groups | None:
+    """Sections, at the outermost level that has several. A lone title is looked through."""
+    governing = headings_of(texts)
+    paths: list[tuple[int, ...]] = []
+    for index, above in enumerate(governing):
+        paths.append((() if above is None else paths[above]) + ((index,) if is_heading(texts[index]) else ()))
+    for depth in range(max(map(len, paths))):
+        names = {heading: _name(texts[heading]) for heading in {path[depth] for path in paths if len(path) > depth}}
+        if 2 * sum(_is_dated(texts[heading]) for heading in names) > len(names):
+            return {"general": list(range(len(texts)))}  # a diary is rotated, not split
+        groups: Groups = {}
+        for index, path in enumerate(paths):
+            if len(path) > depth or not is_heading(texts[index]):
+                groups.setdefault(names[path[depth]] if len(path) > depth else "general", []).append(index)
+        groups = {name: members for name, members in groups.items() if len(members) > 1}
+        if len(groups) > 1:
+            return groups
+    return None
+
+
+def _by_line(texts: Sequence[str], embed: Embed | None) -> Groups | None:
+    indexes = [index for index, text in enumerate(texts) if text.strip() and not is_heading(text)]
+    lines = [_opening(texts[index]) for index in indexes]
+    keys = [(found[1] or found[2]).strip().casefold() if (found := _KEY.match(line)) else "" for line in lines]
+    if _is_dialogue(keys) or sum(map(_is_dated, lines)) >= 0.8 * len(lines):
+        return None
+    groups = _by_key(keys)
+    keyed = sum(map(len, groups.values()))
+    clusters = None
+    if embed and keyed < len(lines) >= _FEWEST_TO_CLUSTER and (telling := _without_shared_words(lines)):
+        from memshelf.blocks.clusters import cluster
+
+        clusters = cluster(telling, groups, embed)
+    if clusters is None and keyed < 0.6 * len(lines):
+        return None
+    return {name: [indexes[line] for line in members] for name, members in (clusters or groups).items()}
+
+
+def _opening(text: str) -> str:
+    bullet = BULLET.match(text)
+    return text[bullet.end() if bullet else 0 :][:_OPENING].strip()
+
+
+def _is_dialogue(keys: list[str]) -> bool:
+    """Whether two speakers take turns."""
+    speakers = set(keys)
+    if len(speakers) != 2 or "" in speakers or any(map(subjects_in, speakers)):
+        return False
+    return sum(one != other for one, other in pairwise(keys)) >= 0.8 * (len(keys) - 1)
+
+
+def _by_key(keys: list[str]) -> Groups:
+    """Lines that share a key, or whose keys are of one subject, as `Email:` and `Phone:` are."""
+    names = {}
+    for key, count in Counter(keys).items():
+        if key and not _NOT_A_TOPIC.fullmatch(key):
+            # A key that repeats is a topic in its own right: "Team Red" is not "Team Blue".
+            hinted = subjects_in(key) if count == 1 else set()
+            names[key] = subject_called(key) or (hinted.pop() if len(hinted) == 1 else _name(key))
+    groups: Groups = {}
+    for line, key in enumerate(keys):
+        if key in names:
+            groups.setdefault(names[key], []).append(line)
+    return {name: members for name, members in groups.items() if len(members) > max(1, len(keys) // 50)}
+
+
+def _without_shared_words(lines: list[str]) -> list[str] | None:
+    """The lines without words such as "the customer", which make them all look alike. None if little else is left."""
+    counts = Counter(word for line in lines for word in set(words_of(line)))
+    shared = {word for word, count in counts.items() if count >= max(4, len(lines) / 2)}
+    telling = [
+        re.sub(r"(\w+)(?:['’]s)?", lambda found: "" if found[1].casefold() in shared else found[0], line).strip()
+        for line in lines
+    ]
+    if len(stems_of(" ".join(telling))) <= len(stems_of(" ".join(lines))) / 2:
+        return None  # a log, written to one pattern
+    return [short or line for short, line in zip(telling, lines, strict=True)]
