@@ -22,8 +22,8 @@ _CUE_BONUS = 0.08  # what a cue in the line adds to its cosine with that subject
 _NO_SUBJECT = 0.25  # the cosine that a subject must pass to be likelier than none
 _TEMPERATURE = 0.04
 _ALIKE = 0.24  # groups join while their lines are this alike on average
-_DISTINCT = 0.5  # topics are real if the likeness across them is under this share of the likeness within
-_CLOSE = 0.4  # likeness within a topic counts up to here; more is only repeated wording
+_DISTINCT = 0.45  # topics are real if the likeness across them is under this share of the likeness within
+_CLOSE = 0.5  # likeness within a topic counts up to here; more is only repeated wording
 _NAMED = 0.3  # how far a group must lean to a subject to take its name
 
 _MOST_CLUSTERED = 300  # further lines join the nearest group
@@ -33,7 +33,7 @@ _MOST_NAMES = 120
 def cluster(
     lines: Sequence[str], known: dict[str, list[int]], embed: Callable[[Sequence[str]], Array | None]
 ) -> dict[str, list[int]] | None:
-    """The lines' indexes by topic name, or None with no model. The `known` groups may grow, but stay whole and apart."""
+    """The lines' indexes by topic name, or None with no model. `known` groups may grow, but stay whole and apart."""
     cues = [cue for subject in SUBJECTS.values() for cue in subject.cues]
     words = [[word for word in words_of(line) if 2 < len(word) < 20 and word not in FUNCTION_WORDS] for line in lines]
     names = [word for word, _ in Counter(word for line in words for word in line).most_common(_MOST_NAMES)]
@@ -47,7 +47,8 @@ def cluster(
     features = np.hstack([vectors, np.sqrt(_SUBJECT_WEIGHT * leanings)])
 
     groups = _groups(features, list(known.values()))
-    if len(known) < 2 and not _are_distinct(vectors, groups):
+    # Subjects count for less here, or a block on one thing would fall apart along the subjects that it touches.
+    if len(known) < 2 and not _are_distinct(np.hstack([vectors, np.sqrt(_SUBJECT_WEIGHT / 2 * leanings)]), groups):
         groups, known = [list(range(len(lines)))], {}
 
     topics: dict[str, list[int]] = {}

@@ -25,13 +25,15 @@ _PREAMBLE = re.compile(
 )
 _SIGN_OFF = re.compile(
     r"(?:^|(?<=[.!。！]))[ (\[*]{0,3}(?:(?:please )?let me know|(?:i )?hope (?:this|that)|feel free|would you like"
-    r"|is there anything|if you(?:['’]d| would)? (?:need|want|like)|(?:note: )?i(?:['’]ve| have)? (?:removed|kept|condensed)"
+    r"|is there anything|if you(?:['’]d| would)? (?:need|want|like)"
+    r"|(?:note: )?i(?:['’]ve| have)? (?:removed|kept|condensed)"
     r"|this (?:condensed )?version|character count|\d+ characters\W*$|(?:other|remaining) \w+ (?:as before|unchanged)"
     r"|希望这|希望对|如需|如果您?你?还?需要|如有)",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(
-    r"\b(?:i(?:['’]m| am) (?:sorry|unable|not able|ready)|i (?:can['’]?t|cannot|won['’]t|apologi[sz]e|do(?:n['’]t| not) see)"
+    r"\b(?:i(?:['’]m| am) (?:sorry|unable|not able|ready)"
+    r"|i (?:can['’]?t|cannot|won['’]t|apologi[sz]e|do(?:n['’]t| not) see)"
     r"|as an ai|please (?:send|provide|share|paste)|(?:could|can|would) you|no text|nothing to (?:condense|shorten)"
     r"|already (?:concise|short|condensed)|no changes? (?:is |are )?needed)\b|^sorry\b"
     r"|抱歉|对不起|我无法|我不能|请您?你?(?:提供|发送|把)",
@@ -134,4 +136,6 @@ def _packed(text: str) -> int:
 
 def _is_grounded(text: str, old: str) -> bool:
     stems = set(stems_of(text))
+    if not stems and not missing_facts(text, ""):
+        return False
     return len(stems.intersection(stems_of(old))) >= _GROUNDED * len(stems) and not missing_facts(text, old)

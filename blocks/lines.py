@@ -28,7 +28,7 @@ _FINISHED_END = re.compile(
     re.IGNORECASE,
 )
 _FINISHED_STATUS = re.compile(
-    rf"(?:^|[,;.|(\[–—-])\s?\**status\** ?[:=]\** ?{_DONE}{_WHEN}(?:[.)\]|]|$)", re.IGNORECASE | re.MULTILINE
+    rf"(?:^|[,;.|(\[–—-])[ \t]{{0,8}}\**status\** ?[:=]\** ?{_DONE}{_WHEN}(?:[.)\]|]|$)", re.IGNORECASE | re.MULTILINE
 )
 _STILL_OPEN = re.compile(r"\[ \]|❌|\b(?:reopened|not yet|(?-i:NOT))\b", re.IGNORECASE)
 
@@ -45,8 +45,9 @@ _DATE = re.compile(
       | (?:{DAY_OF_MONTH}[ -](?:of\ )?{MONTH} | {MONTH}\ {DAY_OF_MONTH}) (?:,?[ -](?:19|20)\d\d\b)? )
     (?: (?:T|,?\ (?:at\ )?)
       (?P<time> \d{{1,2}}(?::\d\d){{0,2}}\ ?[ap]m\b
-        | (?:[01]?\d|2[0-3]):[0-5]\d (?::[0-5]\d(?:\.\d{{1,9}})?(?:[-+]\d\d:?\d\d)?|\+\d\d:?\d\d)? (?-i:Z|\ UTC)? ) )?
-    (?![^\W_] | [-/.]\d)""",
+        | (?:[01]?\d|2[0-3]):[0-5]\d (?::[0-5]\d(?:\.\d{{1,9}})?(?:[-+]\d\d:?\d\d)?|\+\d\d:?\d\d)? (?-i:Z|\ UTC)? )
+      | (?![-/.]\d) )
+    (?![^\W_])""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -125,6 +126,8 @@ def leading_date(text: str, zone: tzinfo, written: float) -> float | None:
     found = _DATE.match(text[:_END])
     if not found:
         return None
+    if found[0].endswith(" may") and text[found.end() :].startswith(" "):
+        return None  # "3 may fail"
     if found["first"]:
         first, second = int(found["first"]), int(found["second"])
         if first != second and max(first, second) <= 12:

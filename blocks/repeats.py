@@ -47,6 +47,7 @@ def redundant(texts: Sequence[str]) -> list[int]:
         source = said.get((sections[index], claims[index]))
         if source is not None and not _corrects(claims, source, index):
             gone.add(index)
+            said[sections[index], claims[index]] = max(source, index)  # so that its repeats need no second look
             continue
         for claim in _implied(claims[index]):
             said[sections[index], claim] = max(index, said.get((sections[index], claim), index))

@@ -21,8 +21,8 @@ preferences | Likes, dislikes and preferred ways of doing things
 history | What has happened so far: purchases, problems and changes
     became a customer, signed up, joined, purchased, last order, upgraded, renewed, cancelled, complained, past issues,
     support ticket, refunded, previously, last year
-work | Job, workplace and career
-    job, works as, occupation, employer, boss, colleague, career, promotion, office, salary
+work | Job, colleagues and career
+    job, works as, occupation, employer, boss, manager, colleague, career, promotion, office, salary, team, hiring
 family | Family and relationships
     wife, husband, married, children, son, daughter, mother, father, sister, brother, friends
 health | Health, conditions and treatment
@@ -53,8 +53,6 @@ schedule | Meetings, appointments and deadlines
     meeting, appointment, calendar, deadline, availability
 goals | Goals and plans
     goal, objective, roadmap, milestone, priority
-team | The team, its roles and hiring
-    team members, team lead, project manager, hiring, job interview, stakeholders
 marketing | Marketing and sales
     advertising, campaign, social media, brand, sales leads, website traffic
 legal | Legal matters and compliance

@@ -20,6 +20,9 @@ Groups = dict[str, list[int]]  # entries' indexes by topic name
 _OPENING = 300  # characters of an entry that show its topic
 _FEWEST_TO_CLUSTER = 6
 _KEY = re.compile(r"\**([^\W\d_][\w &/'-]{0,30}?)\**(?::\**\s|：)|\[([^\W\d_][\w &/-]{1,30})\]:? ")
+_DEED = re.compile(
+    r"(?:\w{2,}[^\We]ed|ran|sent|read|wrote|made|met|found|took|got|set|built|paid) (?![\w ]{0,20}:)", re.IGNORECASE
+)
 # These say what kind of line it is or who spoke, and not what it is about.
 _NOT_A_TOPIC = re.compile(
     r"(?:note|fact|info|update|reminder|important|fyi|item|entry|step|turn|day|week|session|message|debug|warn|warning"
@@ -89,7 +92,7 @@ def _by_line(texts: Sequence[str], embed: Embed | None) -> Groups | None:
     indexes = [index for index, text in enumerate(texts) if text.strip() and not is_heading(text)]
     lines = [_opening(texts[index]) for index in indexes]
     keys = [(found[1] or found[2]).strip().casefold() if (found := _KEY.match(line)) else "" for line in lines]
-    if _is_dialogue(keys) or sum(map(_is_dated, lines)) >= 0.8 * len(lines):
+    if _is_dialogue(keys) or sum(map(_is_event, lines)) >= 0.8 * len(lines):
         return None
     groups = _by_key(keys)
     keyed = sum(map(len, groups.values()))
@@ -106,6 +109,11 @@ def _by_line(texts: Sequence[str], embed: Embed | None) -> Groups | None:
 def _opening(text: str) -> str:
     bullet = BULLET.match(text)
     return text[bullet.end() if bullet else 0 :][:_OPENING].strip()
+
+
+def _is_event(line: str) -> bool:
+    """Whether a line reads like one from a log: it starts with a time, or with what was done."""
+    return _is_dated(line) or bool(_DEED.match(line))
 
 
 def _is_dialogue(keys: list[str]) -> bool:
@@ -134,7 +142,7 @@ def _by_key(keys: list[str]) -> Groups:
 def _without_shared_words(lines: list[str]) -> list[str] | None:
     """The lines without words such as "the customer", which make them all look alike. None if little else is left."""
     counts = Counter(word for line in lines for word in set(words_of(line)))
-    shared = {word for word, count in counts.items() if count >= max(4, len(lines) / 2)}
+    shared = {word for word, count in counts.items() if count >= max(4, len(lines) / 3) and not subject_called(word)}
     telling = [
         re.sub(r"(\w+)(?:['’]s)?", lambda found: "" if found[1].casefold() in shared else found[0], line).strip()
         for line in lines

@@ -2,9 +2,7 @@
 
 import re
 
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_IDEOGRAPHS}]+|[^\W\d_{_IDEOGRAPHS}]+")
-_UNSPACED = re.compile(f"[{_IDEOGRAPHS}]")
+from memshelf.archival.words import terms
 
 FUNCTION_WORDS = frozenset(
     re.findall(
@@ -18,20 +16,10 @@ FUNCTION_WORDS = frozenset(
 
 
 def words_of(text: str) -> list[str]:
-    """Lower-case words, without numbers. Chinese and Japanese have no spaces, so they give pairs of characters."""
-    words: list[str] = []
-    for word in _WORD.findall(text.casefold()):
-        if _UNSPACED.match(word):
-            words.extend(word[start : start + 2] for start in range(max(1, len(word) - 1)))
-        else:
-            words.append(word)
-    return words
+    """Lower-case words, without numbers."""
+    return re.findall(r"[^\W\d_]+", text.casefold())
 
 
 def stems_of(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
-    import Stemmer
-
-    # A stemmer cannot be shared between threads, and one with no cache is cheap to make.
-    stems: list[str] = Stemmer.Stemmer("english", 0).stemWords(w for w in words_of(text) if w not in FUNCTION_WORDS)
-    return stems
+    return terms(" ".join(word for word in words_of(text) if word not in FUNCTION_WORDS))
