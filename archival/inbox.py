@@ -41,12 +41,13 @@ class NewPassage:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     importance: float = PRIORITIES["medium"]
     expires: float | None = None
+    fixed_id: str | None = None  # an entry keeps its id when it leaves a block
 
     @cached_property
     def id(self) -> str:
         """Made from the content, so a repeat has the first one's id and a retry adds nothing."""
         identity = json.dumps([self.text, self.at, self.author, self.block, self.conversation])
-        return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+        return self.fixed_id or hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
 
 
 def add_passages(connection: Connection, scope: str, new: Sequence[NewPassage], now: float) -> None:

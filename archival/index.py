@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from memshelf.archival.cache import drop_cache, extend_cache, read_cache
+from memshelf.archival.candidates import OlderPassages
 from memshelf.archival.passages import Content, Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.reading import PAGE, WITH_TEXT
@@ -31,15 +32,17 @@ class ScopeIndex:
         self.pool = Pool(width)
         self.boundary = 0  # the pool holds the passages after this position
         self.cursor = 0  # and every change up to this revision
-        self.sample: Pool | None = None  # of the passages up to the boundary
+        self.older: OlderPassages | None = None  # the passages up to the boundary
+        self._first_size = 0
         self._refreshing = threading.Lock()
 
     def is_outgrown(self, revision: int) -> bool:
         """Whether starting again would be better than catching up."""
         if not self.cursor or revision <= self.cursor:
             return False
-        most = 4 * RECENT_PASSAGES if self.boundary else EXACT_PASSAGES + RECENT_PASSAGES
-        return len(self.pool) + revision - self.cursor > most
+        most = 4 * RECENT_PASSAGES if self.boundary else EXACT_PASSAGES
+        # The first size may be over the mark, while the inbox is long.
+        return len(self.pool) + revision - self.cursor > max(most, self._first_size + RECENT_PASSAGES)
 
     def refresh(self, revision: int, scoring: threading.Lock) -> None:
         """Catch up with the scope's revision. `scoring` is held only while the pool changes."""
@@ -62,7 +65,7 @@ class ScopeIndex:
                     if facts.id in self.pool.rows:
                         self.pool.change(facts)
                 self.pool.add((facts, contents[facts.id]) for facts, _, _ in new)
-            self.cursor = revision
+            self.cursor, self._first_size = revision, self._first_size or len(self.pool)
 
     def _start(self, revision: int) -> None:
         if revision <= EXACT_PASSAGES:
@@ -71,7 +74,9 @@ class ScopeIndex:
             if not newest_beyond(connection, self.scope, EXACT_PASSAGES):
                 return
             boundary = newest_beyond(connection, self.scope, RECENT_PASSAGES)
-        self.boundary = self._upkeep.drained_up_to(self.scope, boundary)
+        if boundary := self._upkeep.drained_up_to(self.scope, boundary):
+            self.older = OlderPassages(self._upkeep.store, self._upkeep.lance, self.scope, boundary, self.pool.width)
+        self.boundary = boundary
 
     def _contents(self, rows: Sequence[tuple[Facts, str | None, bytes | None]]) -> dict[str, Content]:
         """The content of each passage: from its inbox row, else from the cache file, else from LanceDB."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from memshelf.archival.vectors import Floats
 
 _TABLE = "passages"
-_INDEXED_FROM = 10_000  # rows; a smaller table is scanned
+INDEXED_FROM = 10_000  # rows; a smaller table is scanned
 _ROWS_PER_PARTITION = 1_000
 _PROBES = 24
 _UNTIDY_FRAGMENTS = 8
@@ -89,7 +89,7 @@ class LanceArchive:
                     cleanup_older_than=_KEEP_VERSIONS,
                     compaction_options={"target_rows_per_fragment": _ROWS_PER_FRAGMENT},
                 )
-            if rows < _INDEXED_FROM:
+            if rows < INDEXED_FROM:
                 return
             # The terms are memshelf's own, so that large and small archives match the same words.
             as_given = dict.fromkeys(["lower_case", "stem", "remove_stop_words", "ascii_folding"], False)

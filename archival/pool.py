@@ -3,10 +3,10 @@
 import json
 import re
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 from memshelf.archival.filters import Filter
 from memshelf.archival.passages import Content, Facts
 from memshelf.archival.vectors import Flags, Floats, Integers
+from memshelf.archival.words import TIME_TERMS, query_terms
+
+if TYPE_CHECKING:
+    from memshelf.archival.flow import Flow
 
 _SPEAKER = re.compile(r"^(?:\[[^\]\n]{1,40}\] )?([^\W\d][\w.' -]{0,29}): ", re.MULTILINE)
 
@@ -29,6 +33,8 @@ COLUMNS = np.dtype(
         ("conversation", np.int32),
         ("first_chunk", np.intp),
         ("asks", np.bool_),
+        ("ends_asking", np.bool_),
+        ("tells_time", np.bool_),
     ],
     align=True,
 )
@@ -43,11 +49,17 @@ class Pool:
         self.texts: list[str] = []
         self.rows: dict[str, int] = {}  # by id
         self.names: dict[str | None, int] = {None: 0}
-        self.speakers: set[str] = set()
+        self.speakers: dict[str, set[str]] = {}  # by each term of their names
+        self.turns: Counter[str] = Counter()  # by speaker
         self.columns: NDArray[Any] = np.zeros(0, COLUMNS)
         self.vectors: Floats = np.zeros((0, width), np.float32)  # one for each chunk
         self.vector_sum: Floats = np.zeros(width, np.float32)
+        self.total_length = 0
         self.bytes = 0  # roughly
+        # A pool of candidates stands for many more passages, whose statistics come from a sample of them.
+        self.sample: Pool | None = None
+        self.stands_for = 0
+        self.flow: Flow | None = None  # kept here by `flow_of`
         self._postings: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))  # a row for each occurrence
         self._tagged: defaultdict[str, set[int]] = defaultdict(set)
 
@@ -67,17 +79,18 @@ class Pool:
                 postings[term].append(row)
             speaker = facts.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
             if speaker:
-                self.speakers.add(speaker)
+                self._count_turn(speaker)
             names = (
                 self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, facts.conversation)
             )
-            asks = "?" in terms
+            marks = "?" in terms, content.text.rstrip().endswith("?"), not TIME_TERMS.isdisjoint(terms)
             columns.append(
-                (facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms), *names, chunks, asks)
+                (facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms), *names, chunks, *marks)
             )
             if self.width:
                 vectors.append(content.vectors)
                 chunks += len(content.vectors) // (4 * self.width)
+            self.total_length += len(terms)
             self.bytes += 1_000 + 3 * len(content.text) + len(content.vectors)
         self.columns = _extended(self.columns, np.array(columns, COLUMNS))
         if vectors:
@@ -97,10 +110,21 @@ class Pool:
         """A passage's row for each time that it holds the term, in order."""
         return np.array(self._postings.get(term, ()), np.intp)
 
+    def population(self) -> tuple["Pool", float]:
+        """The pool to take statistics from, and how many passages each of its rows stands for."""
+        return (self, 1.0) if self.sample is None else (self.sample, self.stands_for / max(len(self.sample), 1))
+
+    def holders(self, term: str) -> float:
+        """How many passages of the population hold the term."""
+        rows = self.occurrences(term)
+        own = int(np.count_nonzero(rows[1:] != rows[:-1])) + bool(len(rows))
+        return own if self.sample is None else max(own, self.sample.holders(term) * self.population()[1])
+
     def visible(self, now: float, replaced: Sequence[str] = ()) -> Flags:
+        """Which rows are neither forgotten, expired, nor archived copies of the passages in `replaced`."""
         shown: Flags = self.columns["hidden_from"] > now
         for passage_id in replaced:
-            if passage_id in self.rows:
+            if passage_id in self.rows and self.facts[self.rows[passage_id]].scope:
                 shown[self.rows[passage_id]] = False
         return shown
 
@@ -116,7 +140,13 @@ class Pool:
             passes &= counts >= (len(wanted.tags) if wanted.all_tags else 1)
         return passes
 
-    def _tag(self, row: int, action: Any) -> None:
+    def _count_turn(self, speaker: str) -> None:
+        self.turns[speaker] += 1
+        if self.turns[speaker] == 1:
+            for term in query_terms(speaker):
+                self.speakers.setdefault(term, set()).add(speaker)
+
+    def _tag(self, row: int, action: Callable[[set[int], int], None]) -> None:
         if (tags := self.facts[row].tags) != "[]":
             for tag in json.loads(tags):
                 action(self._tagged[tag], row)

@@ -1,7 +1,6 @@
-"""The ranker."""
+"""The ranker: a passage's score is the weighted sum of its signals."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -9,42 +8,97 @@ import numpy as np
 from memshelf.archival.filters import Filter
 from memshelf.archival.passages import Facts
 from memshelf.archival.pool import Pool
-from memshelf.archival.vectors import Floats
-from memshelf.archival.words import query_terms
+from memshelf.archival.query import Query
+from memshelf.archival.signals import read_signals
+
+# From benchmarks/fit_ranking.py.
+FITTED = {
+    "meaning": 4.1,
+    "meaning_nearby": 3.8,
+    "words": 0.81,
+    "words_nearby": 2.01,
+    "words_around": 1.35,
+    "answers": 1.61,
+    "author": 2.5,
+    "subject": 1.96,
+    "date": 4.62,
+    "tells_when": 1.97,
+    "new_subject": 1.5,
+    "opens_sitting": 1.31,
+    "asks": -0.59,
+    "short_turn": -0.46,
+    "long_turn": -1.21,
+}
+# Set by hand: exact matches must win and the last two only break ties, whatever a data set says.
+WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}
+
+_SAME_MATTER = 0.6  # the cosine above which two passages are taken to be about one matter
+_NEARLY_AS_NEAR = 0.25  # in cosine, to the query
+_UPDATES_AMONG = 5  # best hits
 
 
 class Found(NamedTuple):
     facts: Facts
     text: str
+    signals: dict[str, float]  # weighted
+
+
+class _Scored(NamedTuple):
+    pool: Pool
+    row: int
     signals: dict[str, float]
+    stands_alone: bool
+
+    def standing(self) -> tuple[float, float, int]:
+        facts = self.pool.facts[self.row]
+        return sum(self.signals.values()), facts.at, facts.position
 
 
-def rank(
-    pools: Sequence[Pool],
-    text: str,
-    vector: Floats | None,
-    now: datetime,
-    wanted: Filter,
-    top_k: int,
-    replaced: Sequence[str],
-) -> list[Found]:
-    found = []
-    for pool in pools:
-        if not len(pool):
-            continue
-        words = np.zeros(len(pool))
-        for term in query_terms(text):
-            rows = np.unique(pool.occurrences(term))
-            words[rows] += np.log(1 + (len(pool) + 10) / (len(rows) + 0.5))
-        meaning = (
-            words * 0
-            if vector is None
-            else 10 * np.maximum.reduceat(pool.vectors @ vector, pool.columns["first_chunk"])
-        )
-        ok = pool.visible(wanted.now, replaced if pool.facts[0].scope else ()) & pool.allowed(wanted)
-        rows = np.flatnonzero(ok & (words > 0) if vector is None else ok)
-        for row in rows[np.argsort(-(words + meaning)[rows])[:top_k]]:
-            found.append(
-                Found(pool.facts[row], pool.texts[row], {"meaning": float(meaning[row]), "words": float(words[row])})
-            )
-    return sorted(found, key=lambda each: -sum(each.signals.values()))[:top_k]
+def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replaced: Sequence[str] = ()) -> list[Found]:
+    """The best passages that pass the filter, best first. Archived passages with an id in `replaced` are left out."""
+    if not (pools := [pool for pool in pools if len(pool)]):
+        return []
+    shown = [pool.visible(wanted.now, replaced) for pool in pools]
+    most, scored = max(top_k, _UPDATES_AMONG), []
+    for pool, visible, (flow, signals) in zip(pools, shown, read_signals(pools, query, shown), strict=True):
+        weights = np.array([WEIGHTS[name] for name in signals], np.float32)
+        values = np.array(list(signals.values()), np.float32)
+        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[flow.order]
+        if query.vector is None:
+            eligible &= signals["words"] > 0
+        slots = np.flatnonzero(eligible)[::-1]  # the newest first, to win ties
+        scores = (weights @ values)[slots]
+        if len(slots) > most:
+            good = scores >= np.partition(scores, -most)[-most]
+            slots = slots[good][np.argsort(-scores[good], kind="stable")[:most]]
+        for slot, parts in zip(slots, (values[:, slots].T * weights).tolist(), strict=True):
+            explained = {name: part for name, part in zip(signals, parts, strict=True) if part}
+            scored.append(_Scored(pool, int(flow.order[slot]), explained, bool(flow.dialogue[slot] < 0.5)))
+    scored.sort(key=_Scored.standing, reverse=True)
+    if query.vector is not None and not query.spans:
+        _put_updates_first(scored[:_UPDATES_AMONG], query)
+        scored.sort(key=_Scored.standing, reverse=True)
+    # An agent's scope and a shared one may hold the same passage.
+    found: dict[str, Found] = {}
+    for pool, row, explained, _ in scored:
+        found.setdefault(pool.facts[row].id, Found(pool.facts[row], pool.texts[row], explained))
+    return list(found.values())[:top_k]
+
+
+def _put_updates_first(best: Sequence[_Scored], query: Query) -> None:
+    """Lift a later fact on the best hit's own matter just above it: "moved to Thursday" before "on Monday"."""
+    if not best or not best[0].stands_alone or query.vector is None:
+        return
+    vectors = [hit.pool.vectors[hit.pool.columns["first_chunk"][hit.row]] for hit in best]
+
+    def held(hit: _Scored) -> set[str]:
+        return {term for term in query.terms if hit.row in hit.pool.occurrences(term)}
+
+    for hit, vector in sorted(zip(best, vectors, strict=True), key=lambda each: each[0].standing()[1]):
+        if (
+            hit.standing()[1] > best[0].standing()[1]
+            and vector @ vectors[0] >= _SAME_MATTER
+            and (vectors[0] - vector) @ query.vector <= _NEARLY_AS_NEAR
+            and set() < held(best[0]) <= held(hit)
+        ):
+            hit.signals["newer"] = max(each.standing()[0] for each in best) - hit.standing()[0] + 0.01

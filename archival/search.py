@@ -11,11 +11,11 @@ from memshelf.archival.filters import Filter
 from memshelf.archival.index import ScopeIndex
 from memshelf.archival.passages import Content, Facts, Passage
 from memshelf.archival.pool import Pool
+from memshelf.archival.query import read_query
 from memshelf.archival.ranking import Found, rank
 from memshelf.archival.upkeep import Upkeep
 from memshelf.archival.vectors import passage_vectors, unit_vectors
 from memshelf.archival.words import terms
-from memshelf.archival.worker import Worker
 from memshelf.base.schema import links, scopes
 
 _INDEX_BYTES = 256_000_000  # for all of a store's scopes; the least recently searched are dropped
@@ -28,8 +28,9 @@ _STATE = select(scopes.c.epoch, scopes.c.passage_revision, exists().where(links.
 
 
 class Searcher:
-    def __init__(self, upkeep: Upkeep, worker: Worker) -> None:
-        self._upkeep, self._worker = upkeep, worker
+    def __init__(self, upkeep: Upkeep) -> None:
+        self._upkeep = upkeep
+        self._width = 0  # of the embedder's vectors
         self._indexes: OrderedDict[str, ScopeIndex] = OrderedDict()
         self._loose: dict[str, Content] = {}
         self._lock = threading.Lock()  # over the indexes and their pools; never held for a model or the disk
@@ -43,24 +44,31 @@ class Searcher:
         if not also and not any(revision for _, revision, _ in states.values()):
             return [], False
         embedder = self._upkeep.embedder
-        vector = unit_vectors(embedder, [text], query=True)[0] if embedder else None
-        width = 0 if vector is None else len(vector)
-        indexes = [self._index(name, epoch, revision, width) for name, (epoch, revision, _) in states.items()]
-        pools = [index.pool for index in indexes]
-        if also:
-            pools.append(self._loose_pool(also, width))
+        if embedder and not self._width:
+            self._width = unit_vectors(embedder, ["width"], query=True).shape[1]
+        indexes = [self._index(name, epoch, revision) for name, (epoch, revision, _) in states.items()]
+        pools = [index.pool for index in indexes] + ([self._loose_pool(also)] if also else [])
+        large = [index.older for index in indexes if index.older]
         with self._lock:
-            found = rank(pools, text, vector, now, wanted, top_k, [passage.id for passage in also])
+            query = read_query(text, pools + [older.statistics for older in large], now)
+        by_words = [None if wanted.narrows else older.match_words(query) for older in large]
+        if embedder:
+            query.vector = unit_vectors(embedder, [query.topic], query=True)[0]
+        pools += [
+            older.candidates(query, wanted, top_k, started) for older, started in zip(large, by_words, strict=True)
+        ]
+        with self._lock:
+            found = rank(pools, query, wanted, top_k, [passage.id for passage in also])
         return found, any(has_links for _, _, has_links in states.values())
 
-    def _index(self, scope: str, epoch: str, revision: int, width: int) -> ScopeIndex:
+    def _index(self, scope: str, epoch: str, revision: int) -> ScopeIndex:
         with self._lock:
             index = self._indexes.get(scope)
             if index is not None and index.epoch != epoch:
                 self._loose = {}
                 self._upkeep.lance.forget_handle()
-            if index is None or (index.epoch, index.pool.width) != (epoch, width) or index.is_outgrown(revision):
-                index = self._indexes[scope] = ScopeIndex(self._upkeep, scope, epoch, width)
+            if index is None or index.epoch != epoch or index.is_outgrown(revision):
+                index = self._indexes[scope] = ScopeIndex(self._upkeep, scope, epoch, self._width)
             self._indexes.move_to_end(scope)
         if revision > index.cursor:
             index.refresh(revision, self._lock)
@@ -70,13 +78,13 @@ class Searcher:
                     held -= self._indexes.popitem(last=False)[1].pool.bytes
         return index
 
-    def _loose_pool(self, passages: Sequence[Passage], width: int) -> Pool:
+    def _loose_pool(self, passages: Sequence[Passage]) -> Pool:
         embedder, known = self._upkeep.embedder, self._loose
         if len(known) > _LOOSE_TEXTS:
             known = self._loose = {}
         if new := list({passage.text for passage in passages if passage.text not in known}):
             vectors = passage_vectors(embedder, new)[0] if embedder else [b""] * len(new)
             known |= {text: Content(text, " ".join(terms(text)), each) for text, each in zip(new, vectors, strict=True)}
-        pool = Pool(width)
+        pool = Pool(self._width)
         pool.add((Facts.of(passage, position), known[passage.text]) for position, passage in enumerate(passages))
         return pool

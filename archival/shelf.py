@@ -31,7 +31,7 @@ class Shelf:
     def searcher(self) -> "Searcher":
         from memshelf.archival.search import Searcher  # loads numpy
 
-        return Searcher(self.upkeep, self.worker)
+        return Searcher(self.upkeep)
 
 
 def get_shelf(store: Store, location: str | None, embedder: Embedder | None) -> Shelf:

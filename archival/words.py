@@ -13,6 +13,7 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _PART = re.compile(f"{_LETTER}+")
 _ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+_IDENTIFIER = re.compile(r"\d{3}|[@_]|[a-z]-?\d")
 _LONGEST_TERM = 200
 
 # Left out of a query that has other words. Words that are also names, such as Will and May, are not listed.
@@ -35,9 +36,13 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(term for token in telling or words or tokens for term in _terms_of(token)))
 
 
+def is_filler(word: str) -> bool:
+    return word.casefold() in _FILLER_WORDS
+
+
 def is_identifier(term: str) -> bool:
     """Whether a term is a code, an address or a long number, for which a near miss is worth nothing."""
-    return len(term) > 4 and not term.replace("-", "").isalpha() and not re.fullmatch(r"\d+(st|nd|rd|th|s)", term)
+    return len(term) > 4 and _IDENTIFIER.search(term) is not None
 
 
 def _tokens(text: str) -> list[str]:
@@ -54,3 +59,9 @@ def _terms_of(token: str) -> tuple[str, ...]:
     parts = _PART.findall(token)
     stems: list[str] = Stemmer("english", 0).stemWords(parts)  # a stemmer must not be shared between threads
     return tuple(stems) if parts == [token] else (token, *stems)
+
+
+_TIME_WORDS = """yesterday today tonight tomorrow ago last next since recently week weekend month year
+monday tuesday wednesday thursday friday saturday sunday
+january february march april june july august september october november december"""
+TIME_TERMS = frozenset(terms(_TIME_WORDS))

@@ -1,0 +1,113 @@
+"""Which passages follow on from which. Nobody tells the archive, so it is worked out from their times and meanings.
+
+In a conversation or a running log, each passage resembles the one before it. In a heap of independent facts it does
+not, and there a passage's neighbours must count for nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memshelf.archival.pool import Pool
+from memshelf.archival.vectors import Floats, Integers
+from memshelf.base.clock import HOUR
+
+NEAR, WIDE = 2, 8  # passages on each side
+
+_PAUSE = HOUR  # a longer silence ends a sitting
+_STRETCH = 20  # passages on each side, over which likeness and turn-taking are averaged
+# Averages at which a stretch starts to count, and counts in full. Shuffled facts are alike by 0, dialogue by about 0.3.
+_ALIKE = 0.06, 0.16
+_TAKING_TURNS = 0.1, 0.3
+
+
+class Flow:
+    """A pool in order of time. Every array here is in that order; `order` gives the rows and `slots` undoes it."""
+
+    def __init__(self, pool: Pool, centre: Floats, earlier: "Flow | None") -> None:
+        self.centre = centre
+        self.order: Integers = np.lexsort((pool.columns["at"], pool.columns["conversation"]))
+        every = np.arange(len(pool))
+        self.slots: Integers = np.empty_like(every)
+        self.slots[self.order] = every
+        self.columns = {name: pool.columns[name][self.order] for name in pool.columns.dtype.names or ()}
+        at, speaker, conversation = (self.columns[name] for name in ("at", "speaker", "conversation"))
+
+        self.follows = (conversation == before(conversation, -1)) & (at - before(at, -np.inf) <= _PAUSE)
+        self.opens = ~self.follows
+        if pool.sample is not None:  # candidates come in short runs, with unseen passages between them
+            adjacent = np.abs(self.columns["position"] - before(self.columns["position"], 0)) == 1
+            self.follows &= adjacent
+            self.opens &= adjacent
+        starts = np.flatnonzero(~self.follows)
+        sitting = np.cumsum(~self.follows) - 1
+        first, end = starts[sitting], np.append(starts[1:], len(pool))[sitting]
+        self._bounds = {
+            reach: (np.maximum(every - reach, first), np.minimum(every + reach + 1, end)) for reach in (NEAR, WIDE)
+        }
+
+        taking_turns = np.interp(self._usual((speaker != before(speaker, 0)) & (speaker > 0)), _TAKING_TURNS, (0, 1))
+        if pool.width:
+            likeness = self._likeness(pool, earlier)
+            usual = self._usual(likeness)
+            connected = np.interp(usual, _ALIKE, (0, 1))
+            self.departure = (usual - likeness) * self.follows  # from the subject of the passage before
+        else:
+            connected, self.departure = taking_turns, np.zeros(len(pool))
+        # From 0 to 1: how far neighbours bear on a passage, and how far it is a turn in a dialogue.
+        self.connected: Floats = np.maximum(connected, conversation > 0).astype(np.float32)
+        self.dialogue: Floats = (self.connected * taking_turns).astype(np.float32)
+
+    def around(self, running_total: Floats, reach: int) -> Floats:
+        """Each passage's sum over itself and its neighbours in the sitting, from a cumulative sum that starts at 0."""
+        first, end = self._bounds[reach]
+        return running_total.take(end) - running_total.take(first)
+
+    def best_around(self, values: Floats) -> Floats:
+        """Each passage's greatest value among itself and its near neighbours in the sitting."""
+        for _ in range(NEAR):
+            spread = values.copy()
+            np.maximum(spread[1:], values[:-1], out=spread[1:], where=self.follows[1:])
+            np.maximum(spread[:-1], values[1:], out=spread[:-1], where=self.follows[1:])
+            values = spread
+        return values
+
+    def _usual(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""
+        window = np.ones(2 * _STRETCH + 1)
+        total, count = (np.convolve(each, window)[_STRETCH:-_STRETCH] for each in (values * self.follows, self.follows))
+        return total / (count + 5)
+
+    def _likeness(self, pool: Pool, earlier: "Flow | None") -> Floats:
+        """The cosine of each passage with the one before it, as seen from the centre."""
+        self.towards_centre: Floats = pool.vectors @ self.centre  # these two are by chunk
+        square = self.centre @ self.centre
+        self.from_centre: Floats = np.sqrt(np.maximum(1 - 2 * self.towards_centre + square, 1e-6))
+
+        # The pairs' dot products are the costly part, and most outlive an insert. They are kept by row.
+        own = self.columns["first_chunk"]
+        previous = before(own, 0)
+        self._partners: Integers = previous[self.slots]
+        self._dots: Floats = np.zeros(len(pool), np.float32)
+        stale = np.ones(len(pool), bool)
+        if earlier is not None:
+            known = len(earlier._dots)
+            self._dots[:known], stale[:known] = earlier._dots, earlier._partners != self._partners[:known]
+        chunks = pool.columns["first_chunk"][stale]
+        self._dots[stale] = np.einsum("ij,ij->i", pool.vectors[chunks], pool.vectors[self._partners[stale]])
+
+        centred = self._dots[self.order] - self.towards_centre[own] - self.towards_centre[previous] + square
+        likeness: Floats = centred / (self.from_centre[own] * self.from_centre[previous])
+        return likeness
+
+
+def flow_of(pool: Pool, centre: Floats) -> Flow:
+    if pool.flow is None or len(pool.flow.order) != len(pool) or not np.array_equal(pool.flow.centre, centre):
+        pool.flow = Flow(pool, centre, pool.flow)
+    return pool.flow
+
+
+def before(values: NDArray[Any], first: float) -> NDArray[Any]:
+    """Each item's predecessor."""
+    return np.concatenate((np.array([first], values.dtype), values[:-1]))
