@@ -87,7 +87,7 @@ class Archive:
         return self._add([new])[0]
 
     def insert_many(self, items: Iterable[Mapping[str, Any] | str], progress: Progress | None = None) -> list[str]:
-        """Store all the items or none. Each is a text, or `insert`'s arguments. `progress` is told each batch's size."""
+        """Store all the items or none. Each is a text, or `insert`'s arguments. `progress` gets each batch's size."""
         if isinstance(items, str | Mapping):
             raise InputError("insert_many takes a list of passages. For one passage, use insert.")
         new = []

@@ -14,9 +14,8 @@ Span = tuple[float, float]  # seconds since the epoch, both ends included
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_NUMBERS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | {
-    word: number for number, word in enumerate("one two three four five six seven eight nine ten".split(), 1)
-}
+_COUNTING = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_NUMBERS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | {word: number for number, word in enumerate(_COUNTING, 1)}
 _UNITS = {
     "minute": relativedelta(minutes=1),
     "hour": relativedelta(hours=1),

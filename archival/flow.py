@@ -62,7 +62,8 @@ class Flow:
     def around(self, running_total: Floats, reach: int) -> Floats:
         """Each passage's sum over itself and its neighbours in the sitting, from a cumulative sum that starts at 0."""
         first, end = self._bounds[reach]
-        return running_total.take(end) - running_total.take(first)
+        sums: Floats = running_total.take(end) - running_total.take(first)
+        return sums
 
     def best_around(self, values: Floats) -> Floats:
         """Each passage's greatest value among itself and its near neighbours in the sitting."""
@@ -77,7 +78,7 @@ class Flow:
         """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""
         window = np.ones(2 * _STRETCH + 1)
         total, count = (np.convolve(each, window)[_STRETCH:-_STRETCH] for each in (values * self.follows, self.follows))
-        return total / (count + 5)
+        return np.asarray(total / (count + 5))
 
     def _likeness(self, pool: Pool, earlier: "Flow | None") -> Floats:
         """The cosine of each passage with the one before it, as seen from the centre."""

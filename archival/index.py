@@ -56,7 +56,7 @@ class ScopeIndex:
                 if self.pool.width:
                     self._upkeep.check_embedder(connection, self.pool.width)
                 rows = connection.execute(_CHANGED, {"scope": self.scope, "cursor": self.cursor or self.boundary}).all()
-            changed = [(Facts(*row[:-2]), *row[-2:]) for row in rows]
+            changed = [(Facts._make(row[:-2]), row[-2], row[-1]) for row in rows]
             new = [row for row in changed if row[0].id not in self.pool.rows and row[0].position > self.boundary]
             new.sort(key=lambda row: row[0].position)
             contents = self._contents(new)

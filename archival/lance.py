@@ -101,7 +101,7 @@ class LanceArchive:
                 # The name records how many rows the partitions were trained on. Four times as many train them again.
                 old = indexes.get("vector")
                 if old is None or rows >= 4 * int(old.name.rpartition("_")[2]):
-                    partitions = min(rows // _ROWS_PER_PARTITION, int(rows**0.5))
+                    partitions = min(rows // _ROWS_PER_PARTITION + 1, int(rows**0.5))
                     config = IvfRq(distance_type="dot", num_partitions=partitions, sample_rate=64, max_iterations=20)
                     table.create_index("vector", config=config, name=f"vector_{rows}")
                     if old is not None:

@@ -53,7 +53,7 @@ def read_passages(
     connection: Connection, lance: LanceArchive, statement: Select[Any], scopes: Sequence[str]
 ) -> list[tuple[Facts, Passage]]:
     """The passages that a narrowed `WITH_TEXT` selects."""
-    rows = [(Facts(*row[:-1]), row[-1]) for row in connection.execute(statement)]
+    rows = [(Facts._make(row[:-1]), row[-1]) for row in connection.execute(statement)]
     drained = iter(lance.contents([facts for facts, text in rows if text is None], vectors=False))
     linked = read_links(connection, scopes, [facts.id for facts, _ in rows])
     return [

@@ -45,7 +45,7 @@ class Upkeep:
         self.draining = threading.Lock()
         self._embedding = threading.Lock()
 
-    def waiting(self, most: int) -> int:
+    def waiting(self, most: int | None = None) -> int:
         """How many passages are in the inbox, counting no further than `most`."""
         with self.store.read() as connection:
             return connection.scalar(select(func.count()).select_from(select(inbox.c.id).limit(most).subquery())) or 0
@@ -86,13 +86,15 @@ class Upkeep:
     def drain(self, *, wait: bool) -> None:
         """Move what is embedded to LanceDB and tidy it. Without `wait`, leave that to a maintainer already at work."""
         with maintainer(self.store, wait=wait) as chosen:
-            moved = False
-            while chosen and not self._interrupted():
+            moved = 0
+            # Only what is waiting now: to chase a busy writer would make a file for every few passages.
+            goal = self.waiting() if chosen else 0
+            while moved < goal and not self._interrupted():
                 with self.draining:
                     count = self._drain_batch()
                 if not count:
                     break
-                moved = True
+                moved += count
             if moved and not self._interrupted():
                 self.lance.tidy()
 

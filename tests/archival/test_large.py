@@ -1,0 +1,45 @@
+"""The path for large scopes, through LanceDB's real indexes, with the thresholds lowered."""
+
+import pytest
+
+from memshelf.archival import candidates, index, lance, shelf
+from memshelf.archival.embedders import EmbedderSettings
+
+NEEDLES = ["She cannot eat peanuts.", "会议改到星期四下午", "Will shipped it 🎉"]
+
+
+@pytest.fixture(params=[EmbedderSettings(), EmbedderSettings("none")], ids=["onnx", "none"])
+def large(request, open_archive, monkeypatch):
+    monkeypatch.setattr(index, "EXACT_PASSAGES", 100)
+    monkeypatch.setattr(index, "RECENT_PASSAGES", 20)
+    monkeypatch.setattr(lance, "INDEXED_FROM", 300)
+    open_archive("neighbour", embedder=request.param).insert_many(f"Invoice {n}: peanuts" for n in range(20))
+    archive = open_archive("o'clock", embedder=request.param)
+    archive.insert_many(NEEDLES)
+    archive.insert("Quarks are confined.", ["physics", 'a "b'])
+    archive.insert_many({"text": f"Invoice INV-{n:04} paid", "tags": ["Physics", f"t{n % 2}"]} for n in range(400))
+    archive.maintain()
+    return archive
+
+
+def test_a_large_scope_finds_filters_and_hides(large, monkeypatch):
+    for query, text in [*zip(["peanuts", "星期四", "🎉"], NEEDLES, strict=True), ("INV-0042", "Invoice INV-0042 paid")]:
+        assert large.search(query)[0].text == text
+    assert large._shelf.searcher._indexes["agent:o'clock"].older is not None
+    assert not any("peanuts" in hit.text for hit in large.search("invoice", 50) if hit.text != NEEDLES[0])
+
+    for few, listable in (500, 50_000), (0, 50_000), (0, 0):  # each of the three ways to filter
+        monkeypatch.setattr(candidates, "_FEW", few)
+        monkeypatch.setattr(candidates, "_LISTABLE", listable)
+        for tag in "physics", 'a "b':
+            assert [hit.text for hit in large.search("invoice paid, confined", tags=[tag])] == ["Quarks are confined."]
+        assert [hit.tags[1] for hit in large.search("invoice", 30, tags="t1")] == ["t1"] * 30
+
+    large.forget(large.search("INV-0042")[0].id)
+    assert "Invoice INV-0042 paid" not in [hit.text for hit in large.search("INV-0042")]
+    large.insert("A fresh zebra.")
+    assert large.search("zebra")[0].text == "A fresh zebra."
+    large.insert_many(f"More {n}" for n in range(100))
+    large.maintain()
+    shelf._shelves.clear()
+    assert large.search("zebra")[0].text == "A fresh zebra."

@@ -1,0 +1,172 @@
+from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from memshelf.archival.embedders import EmbedderSettings
+from memshelf.archival.passages import Passage
+from memshelf.base.errors import InputError
+
+NO_MODEL = EmbedderSettings("none")
+THINGS = ["printer", "garden", "server", "kitchen", "bicycle", "budget", "library", "roof", "piano", "camera"]
+STATES = "was repaired|needs paint|is too loud|arrived late|looks fine|was sold|got wet|is on loan|was moved|costs more"
+NOTES = [f"The {thing} {state}." for state in STATES.split("|") for thing in THINGS]
+
+
+def texts(hits):
+    return [hit.text for hit in hits]
+
+
+def test_a_passage_is_found_by_meaning_alone(archive):
+    archive.insert_many([*NOTES, "She cannot eat peanuts."])
+    assert archive.search("food allergies")[0].text == "She cannot eat peanuts."
+
+
+def test_the_end_of_a_long_passage_is_found_and_comes_back_whole(archive):
+    long = "The weather stayed mild all through the season. " * 63 + "The spare key is under the blue pot."
+    archive.insert_many([long, *NOTES])
+    assert texts(archive.search("Where is the backup key?", 3)).count(long) == 1
+
+
+@pytest.mark.parametrize("embedder", [EmbedderSettings(), NO_MODEL])
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("星期四", "会议改到星期四下午"),
+        ("会議", "明日の会議は中止です"),
+        ("status: done", "Ticket 7 has status: done"),
+        ('"', 'The pipe is 3" wide'),
+        ("'", "Meet at five o'clock"),
+        ("C++", "The engine is written in C++"),
+        ("Will", "Will owns the rota"),
+        ("🎉", "Shipped 🎉"),
+        ("cafe", "Lunch at the Café"),
+        ("ada@example.org", "Write to ada@example.org."),
+        ("12500", "We paid $12,500"),
+    ],
+)
+def test_exact_words_are_found_first(open_archive, embedder, query, text):
+    archive = open_archive(embedder=embedder)
+    archive.insert_many([*NOTES[:30], text, "Plan C is written in C#", *NOTES[30:60]])
+    assert archive.search(query)[0].text == text
+
+
+def test_one_invoice_number_is_found_among_a_thousand(archive):
+    archive.insert_many(f"Invoice INV-2024-{number:04} was paid." for number in range(1_000))
+    for query in ("INV-2024-0042", "what happened to inv-2024-0042?"):
+        assert archive.search(query)[0].text == "Invoice INV-2024-0042 was paid."
+
+
+@pytest.mark.parametrize("query", ["meetings", "When are the meetings?", "What day are meetings on?"])
+def test_an_update_comes_before_the_fact_that_it_replaces(archive, clock, query):
+    archive.insert("Meetings are on Monday.")
+    clock.advance(days=3)
+    archive.insert("Meetings moved to Thursday.")
+    assert texts(archive.search(query)) == ["Meetings moved to Thursday.", "Meetings are on Monday."]
+    assert archive.search("Monday meetings")[0].text == "Meetings are on Monday."
+
+
+def test_filters_apply_before_the_best_are_chosen(archive):
+    archive.insert_many(NOTES)
+    archive.insert("Quarks are confined.", ["physics", "odd"], "2024-05-31T22:00:00Z", "Ada")
+    archive.insert("Gluons bind them.", ["physics"], "2024-06-01")
+    for options in (
+        {"tags": ["odd", "absent"]},
+        {"tags": "physics,odd", "tag_match_mode": "all"},
+        {"author": "Ada"},
+        {"end": date(2024, 5, 31)},
+        {"timeframe": "May 2024"},
+    ):
+        assert texts(archive.search("The printer was repaired", 3, **options)) == ["Quarks are confined."]
+    assert archive.search("printer", tags="absent") == archive.search("printer", author="Nobody") == []
+
+
+def test_times_with_no_offset_are_in_the_agents_zone(open_archive):
+    archive = open_archive(embedder=NO_MODEL, zone=ZoneInfo("Asia/Tokyo"))
+    archive.insert("late call", at="2024-05-31T22:00:00Z")
+    assert archive.search("call", start="2024-06-01", end="2024-06-01")
+    assert not archive.search("call", end="2024-05-31")
+
+
+def test_a_date_or_an_author_in_the_query_picks_among_like_passages(archive):
+    archive.insert_many(
+        {"text": "Went for a run by the river.", "at": date(2023, month, 9), "author": author}
+        for month in range(1, 10)
+        for author in ("Ada", "Grace")
+    )
+    for author in ("Ada", "Grace"):
+        best = archive.search(f"Where did {author} run in May 2023?")[0]
+        assert (best.at.month, best.author) == (5, author)
+        assert best.score == pytest.approx(sum(best.signals.values()))
+        assert {"meaning", "words", "date", "author"} <= best.signals.keys()
+
+
+def test_an_answer_is_found_through_its_question_in_a_conversation_only(open_archive):
+    turns = [*NOTES[:20], "What is your cat called?", "Biscuit.", *NOTES[20:40]]
+    chat, heap = open_archive("chat"), open_archive("heap")
+    chat.insert_many({"text": text, "conversation": "c1"} for text in turns)
+    heap.insert_many({"text": text, "at": date(2000 + number, 1, 1)} for number, text in enumerate(turns))
+
+    def answer(archive):
+        return next(hit for hit in archive.search("the name of the cat", 50) if hit.text == "Biscuit.")
+
+    assert "Biscuit." in texts(chat.search("the name of the cat", 2))
+    assert answer(chat).signals["answers"] > 0
+    assert not {"answers", "words_nearby"} & answer(heap).signals.keys()
+
+
+def test_unrelated_facts_stored_together_lend_each_other_nothing(archive):
+    archive.insert_many(
+        [
+            "Which port does the proxy use?",
+            "Bananas ripen in paper bags.",
+            "The tenant pays on the first.",
+            "Mars has two moons.",
+            "Her violin needs strings.",
+            "Taxes are due in spring.",
+            "The dog fears thunder.",
+            "Chess club meets upstairs.",
+        ]
+    )
+    bananas = next(hit for hit in archive.search("proxy port") if "Bananas" in hit.text)
+    assert not {"answers", "words_nearby"} & bananas.signals.keys()
+
+
+def test_extra_passages_are_ranked_too_and_replace_their_archived_copies(archive):
+    archive.insert_many(NOTES[:5])
+    stored = archive.insert("The wifi password is tulip.")
+    now = datetime.now(UTC)
+    also = [
+        Passage(stored, "The wifi password is tulip.", [], now, block="home"),
+        Passage("e1", "Router: attic", [], now),
+    ]
+    hits = archive.search("wifi router password", also=also)
+    assert [(hit.id, hit.block) for hit in hits[:2]] == [(stored, "home"), ("e1", None)]
+    assert len(hits) == 7
+    assert archive.search("router", tags="absent", also=also) == []
+
+
+def test_the_best_hit_of_each_search_is_counted_once(archive):
+    first, _ = archive.insert_many(["apples", "engines"])
+    archive.search("apples")
+    archive.search("apple")
+    assert archive.take_recalls() == {first: 2}
+    assert not archive.take_recalls()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"query": " "},
+        {"query": "a" * 10_001},
+        {"top_k": 0},
+        {"top_k": 1_001},
+        {"tag_match_mode": "most"},
+        {"start": "soon"},
+        {"start": "2024-02-01", "end": "2024-01-01"},
+        {"timeframe": "whenever"},
+    ],
+)
+def test_a_bad_search_is_refused(archive, options):
+    with pytest.raises(InputError):
+        archive.search(**{"query": "anything", **options})

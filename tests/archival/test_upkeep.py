@@ -1,0 +1,171 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import update
+
+from memshelf.archival import cache, search, shelf, upkeep, worker
+from memshelf.archival.embedders import EmbedderSettings
+from memshelf.archival.lance import LanceArchive
+from memshelf.base.errors import ConfigError, StoreError
+from memshelf.base.schema import passages, scopes
+
+NO_MODEL = EmbedderSettings("none")
+OPEN = """
+import os, sys
+from datetime import UTC
+from memshelf.archival.archive import Archive
+from memshelf.archival.embedders import EmbedderSettings, get_embedder
+from memshelf.base.clock import system_clock
+from memshelf.base.store import open_store
+archive = Archive(open_store(sys.argv[1]), scopes=["agent:default"], location=sys.argv[2] or None,
+                  embedder=get_embedder(EmbedderSettings()), clock=system_clock, zone=UTC, before_read=lambda: None)
+"""
+
+
+@pytest.fixture
+def in_another_process(place):
+    def run(code):
+        command = [sys.executable, "-c", OPEN + code, place["store"], place.get("archive", "")]
+        return subprocess.run(command, timeout=120).returncode
+
+    return run
+
+
+def restart():
+    shelf._shelves.clear()
+
+
+def lance_rows(store, place):
+    return LanceArchive(store, place.get("archive"))._open().count_rows()
+
+
+def test_another_processs_insert_is_found_at_once_and_cost_it_no_model(archive, in_another_process):
+    archive.insert("apples")
+    archive.search("fruit")
+    code = "archive.insert('pears'); archive.close(); assert not {'lancedb', 'onnxruntime'} & set(sys.modules)"
+    assert in_another_process(code) == 0
+    assert archive.search("pears")[0].text == "pears"
+    assert in_another_process("archive.insert('plums'); archive.maintain()") == 0
+    assert archive.search("plums")[0].text == "plums"
+
+
+def test_a_kill_between_lancedb_and_the_inbox_repeats_nothing(archive, in_another_process, store, place):
+    archive.insert_many(["apples", "pears"])
+    code = "from memshelf.archival import upkeep; upkeep.newest_beyond = lambda *_: os._exit(9); archive.maintain()"
+    assert in_another_process(code) == 9
+    archive.insert("plums")
+    archive.maintain()
+    assert lance_rows(store, place) == len(archive.search("fruit")) == 3
+
+
+def test_a_forked_child_can_write_and_search(archive, in_another_process):
+    code = """
+archive.insert("apples"); archive.search("fruit")
+if not os.fork():
+    archive.insert("pears")
+    sys.exit(len(archive.search("fruit")) != 2)
+assert os.wait()[1] == 0 and len(archive.search("fruit")) == 2
+"""
+    assert in_another_process(code) == 0
+
+
+def test_single_inserts_reach_lancedb_in_few_files_with_no_upkeep(open_archive, store, monkeypatch):
+    monkeypatch.setattr(worker, "_DELAY", 0.01)
+    archive = open_archive(embedder=NO_MODEL)
+    for number in range(2_000):
+        archive.insert(f"note {number}")
+    deadline = time.monotonic() + 60
+    while archive.summary().waiting >= worker.BATCH and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert archive.summary().waiting < worker.BATCH
+    assert archive.search("note 17")[0].text == "note 17"
+    if store.folder:
+        assert len(list(store.folder.rglob("data/*.lance"))) < 30
+
+
+def test_closing_drains_only_an_overfull_inbox(open_archive, monkeypatch):
+    monkeypatch.setattr(worker, "_DELAY", 600)
+    archive = open_archive(embedder=NO_MODEL)
+    for count, waiting in (300, 300), (2_100, 0):
+        archive.insert_many(f"note {number}" for number in range(count))
+        archive.close()
+        assert archive.summary().waiting == waiting
+
+
+def test_threads_that_insert_search_and_drain_always_find_their_own(archive):
+    def work(thread):
+        for number in range(12):
+            passage_id = archive.insert(f"ticket T{thread}-{number:03}")
+            if number % 5 == 4:
+                archive.maintain()
+            assert archive.search(f"T{thread}-{number:03}")[0].id == passage_id
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    assert len(archive.search("ticket", 100)) == 48
+
+
+def test_there_is_one_maintainer_at_a_time(store):
+    with upkeep.maintainer(store) as first, upkeep.maintainer(store, wait=False) as second:
+        assert (first, second) == (True, False)
+    with upkeep.maintainer(store, wait=False) as third:
+        assert third
+
+
+def test_the_cache_file_spares_lancedb_and_may_be_damaged_or_deleted(archive, store, in_another_process):
+    if store.folder is None:
+        pytest.skip("only a store in a folder has cache files")
+    archive.insert_many(["apples", "a long story " * 300])
+    archive.maintain()
+    expected = archive.search("fruit")
+    assert in_another_process("assert len(archive.search('fruit')) == 2 and 'lancedb' not in sys.modules") == 0
+    [file] = (store.folder / "cache").iterdir()
+    assert os.name == "nt" or file.stat().st_mode & 0o077 == 0
+    for damage in (lambda: file.write_bytes(file.read_bytes()[:-9]), file.unlink):
+        damage()
+        restart()
+        assert archive.search("fruit") == expected
+        assert len(cache.read_cache(store, "agent:default", file.suffix[1:])) == 2
+
+
+def test_a_new_epoch_drops_what_was_cached(archive, store):
+    gone, kept = archive.insert_many(["apples", "pears"])
+    archive.maintain()
+    archive.search("fruit")
+    with store.write() as connection:
+        connection.execute(passages.delete().where(passages.c.id == gone))
+        connection.execute(update(scopes).values(epoch="new"))
+    assert [hit.id for hit in archive.search("fruit")] == [kept]
+    assert not store.folder or [file.suffix for file in (store.folder / "cache").iterdir()] == [".new"]
+
+
+def test_only_so_many_agents_indexes_stay_in_memory(open_archive, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_INDEXES", 3)
+    archives = [open_archive(f"agent {number}", embedder=NO_MODEL) for number in range(6)]
+    for archive in archives * 2:
+        archive.insert("tea")
+        assert archive.search("tea")
+    assert len(archives[0]._shelf.searcher._indexes) == 3
+
+
+def test_a_missing_archive_is_an_error_and_not_an_empty_result(archive, store):
+    if store.folder is None:
+        pytest.skip("deletes the store's own folders")
+    archive.insert("apples")
+    archive.maintain()
+    shutil.rmtree(store.folder / "archive")
+    shutil.rmtree(store.folder / "cache")
+    restart()
+    with pytest.raises(StoreError, match="archive"):
+        archive.search("apples")
+
+
+def test_keys_in_the_archives_url_are_refused_and_not_repeated(store):
+    with pytest.raises(ConfigError) as caught:
+        LanceArchive(store, "s3://key:hunter2@bucket/prefix")
+    assert "hunter2" not in str(caught.value)
