@@ -14,7 +14,7 @@ PRIORITIES = {"low": 0.25, "medium": 0.5, "high": 0.75, "critical": 1.0}
 
 _COUNT = re.compile(r"(\d{1,3}(?:[,_ '\xa0\u202f]\d{3}){1,4}|\d{1,15})(\.\d{1,6})?\s*([km])?(?:\s*(?:char|token)\w*)?")
 _SHARE = re.compile(r"(\d{1,3}(?:[.,]\d{1,2})?)\s*(?:%|percent)|(0?\.\d{1,6}|1\.0{1,2})")
-_SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,6})?|an? |one )\s*([a-z]+)[\s,]*(?:and )?")
+_SPAN = re.compile(r"(\d{1,12}(?:\.\d{1,6})?|an? |one )\s*([a-z]+)[\s,]*(?:and )?")
 _UNITS = {
     name: seconds
     for names, seconds in {
@@ -55,7 +55,7 @@ def parse_share(value: object) -> float:
     if found := _SHARE.fullmatch(_words(value)):
         share = float(found[2]) if found[2] else float(found[1].replace(",", ".")) / 100
         if 0 < share <= 1:
-            return share
+            return round(share, 6)
     raise InputError(f"{value!r:.80} is not a share above 0% and up to 100%. Write it as 80%.")
 
 

@@ -54,3 +54,14 @@ def excerpt(text: str, most: int = 60) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def passage_about(text: str, query: str, most: int) -> str:
+    """The text or, if it is longer than `most`, the stretch of it that has the most of the query's words."""
+    if len(text) <= most:
+        return text
+    words = set(re.findall(r"\w+", query.lower())[:50])
+    stretches = {start: text[start : start + most].lower() for start in range(0, len(text), max(most // 2, 1))}
+    best = max(stretches, key=lambda start: sum(len(word) for word in words if word in stretches[start]))
+    best = min(best, len(text) - most)
+    return "…" * (best > 0) + text[best : best + most] + "…" * (best + most < len(text))

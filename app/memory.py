@@ -1,0 +1,194 @@
+"""`Memory`: the one object that hands out the rest."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from memshelf.archival.embedders import Embedder, EmbedderSettings, get_embedder
+from memshelf.archival.passages import Hit
+from memshelf.base.clock import Clock, system_clock
+from memshelf.base.errors import ConfigError
+from memshelf.base.quantities import Duration, Importance, parse_duration
+from memshelf.base.scopes import agent_scope
+from memshelf.base.store import Store, open_store
+from memshelf.base.text import check_name
+from memshelf.base.tokens import TokenCounter, count_tokens
+from memshelf.blocks import working
+from memshelf.blocks.advisor import Llm
+from memshelf.blocks.core import Core
+from memshelf.blocks.definitions import Source, load_definitions
+from memshelf.blocks.draft import Action
+from memshelf.blocks.handles import Blocks
+from memshelf.blocks.health import measure
+from memshelf.blocks.rendering import Meter
+from memshelf.blocks.selection import Strategy, render_within
+from memshelf.blocks.settings import Definitions, EmbedderChoice
+from memshelf.blocks.snapshot import View, stored_definitions
+from memshelf.blocks.state import TaskState
+from memshelf.blocks.tiers import Entries, Item
+from memshelf.cycle import Cycle
+from memshelf.report import Report
+from memshelf.tools.catalog import TOOLS
+from memshelf.tools.declaration import Arguments
+from memshelf.tools.providers import Json, Provider
+from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
+
+if TYPE_CHECKING:
+    from memshelf.archival.archive import Archive
+
+Place = str | os.PathLike[str]
+
+
+class Memory:
+    """One agent's memory. It is thread-safe, and many processes may open the same store.
+
+    Args:
+        definitions: A YAML file or a dict. None takes the ones that the agent was last opened with.
+        store: A folder or a postgresql:// URL. By default $MEMSHELF_STORE, or else `.memshelf`.
+        agent: Whose memory this is. Agents in one store see only their own, and shared blocks.
+        archive: A folder or an s3:// URL for LanceDB. By default $MEMSHELF_ARCHIVE, or else inside the store.
+        clock: Returns the time, as an aware datetime.
+        rethinker: Any LLM, as a function from a prompt to its answer.
+        embedder: In place of the definitions' `embedder`: the same setting, or an object with `name` and `embed`.
+        token_counter: In place of tiktoken, a function from text to its number of tokens.
+        lazy: Apply changed definitions at the first read or write instead of now, so that a dry run can show them.
+    """
+
+    def __init__(
+        self,
+        definitions: Source | None = "blocks.yaml",
+        store: Place | None = None,
+        agent: str = "default",
+        *,
+        archive: Place | None = None,
+        clock: Clock | None = None,
+        rethinker: Llm | None = None,
+        embedder: Embedder | Mapping[str, Any] | str | None = None,
+        token_counter: TokenCounter | None = None,
+        lazy: bool = False,
+    ) -> None:
+        self.agent = check_name(agent, "The agent's name")
+        loaded = None if definitions is None else load_definitions(definitions)
+        opened = open_store(store or os.environ.get("MEMSHELF_STORE") or ".memshelf")
+        loaded = loaded or _last_definitions(opened, agent)
+        self.core = Core(
+            opened,
+            View(agent, "", loaded),
+            clock=clock or system_clock,
+            meter=Meter(token_counter or count_tokens),
+            rethinker=rethinker,
+            embedder=_choose_embedder(loaded, embedder),
+            archive_location=os.fspath(archive) if archive else os.environ.get("MEMSHELF_ARCHIVE") or None,
+        )
+        self.blocks = Blocks(self.core)
+        self.entries = Entries(self.core)
+        self.archive: Archive = self.core.archive
+        self._all_tools = Toolbox(self.core, TOOLS.values())
+        self._cycles: list[Cycle] = []
+        if not lazy:
+            self.core.open()
+
+    def render(self, strategy: Strategy = "balanced", max_tokens: int | None = None) -> str:
+        """The blocks as text for the system prompt. With `max_tokens`, only the best entries that fit."""
+        snapshot = self.core.read()
+        return (
+            snapshot.rendered if max_tokens is None else render_within(snapshot, self.core.meter, strategy, max_tokens)
+        )
+
+    def tools(self, provider: Provider = "openai", groups: Choice = None, *, strict: bool = False) -> list[Json]:
+        """The tools' declarations, in the provider's form. `groups` names groups or tools, or is "all"."""
+        return self.toolbox(groups).schemas(provider, strict=strict)
+
+    def toolbox(self, groups: Choice = None) -> Toolbox:
+        """Those tools alone: its `call` refuses the others."""
+        return Toolbox(self.core, choose_tools(self.core, groups))
+
+    def call(self, name: str, arguments: Arguments = None) -> ToolResult:
+        """Run any tool, with a dict or the model's JSON. A mistake comes back as an error result."""
+        return self._all_tools.call(name, arguments)
+
+    async def acall(self, name: str, arguments: Arguments = None) -> ToolResult:
+        return await self._all_tools.acall(name, arguments)
+
+    def maintain(self, *, dry_run: bool = False) -> list[Action]:
+        """Apply whatever is due, and move the inbox into LanceDB. Returns the monitor's actions."""
+        if dry_run:
+            return self.core.plan().actions
+        actions = self.core.change("maintain").actions
+        self.archive.maintain()
+        return actions
+
+    def maintain_every(self, interval: Duration) -> Cycle:
+        """Run `maintain` in the background, until the cycle is stopped or this memory is closed."""
+        self._cycles.append(Cycle(self.maintain, parse_duration(interval)))
+        return self._cycles[-1]
+
+    def subscribe(self, listener: Callable[[Action], object]) -> Callable[[], None]:
+        """Call `listener` with each action taken through this object, once saved. Returns the way to unsubscribe."""
+        self.core.listeners.append(listener)
+        return lambda: self.core.listeners.remove(listener)
+
+    def report(self) -> Report:
+        """Sizes, health and warning signs. It prints well with rich."""
+        return Report(**vars(measure(self.core)), archive=self.archive.summary())
+
+    def search(self, query: str, top_k: int = 10, **filters: Any) -> list[Item]:
+        """Search open blocks, parked blocks and the archive at once. It takes `archive.search`'s filters."""
+        return self.entries.search(query, top_k, **filters)
+
+    def remember(
+        self,
+        text: str,
+        importance: Importance = "medium",
+        tags: str | Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        ttl: Duration | None = None,
+    ) -> str:
+        """Store text in the archive and in the block of `kind: working`. Returns its id."""
+        passage = self.archive.prepare(text, tags, metadata=metadata, importance=importance, ttl=ttl)
+        working.remember(self.core, passage)
+        return passage.id
+
+    def recall(
+        self, query: str, timeframe: Duration | None = None, top_k: int = working.RECALLED, **filters: Any
+    ) -> list[Hit]:
+        """Search the archive, and load the hits into the block of `kind: working`."""
+        return working.recall(self.core, query, top_k, timeframe=timeframe, **filters)[0]
+
+    def state(self, label: str, job: str | None = None) -> TaskState:
+        """The fields of a block of `kind: state`. From now on this object's prompt and tools show that job's."""
+        state = TaskState(self.core, label, "" if job is None else check_name(job, "The job id"))
+        self.core.job = state.job
+        return state
+
+    def close(self) -> None:
+        """Stop background work. Every write was durable already, so forgetting to close loses no text."""
+        for cycle in self._cycles:
+            cycle.stop()
+        self.core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory(agent={self.agent!r}, store={self.core.store.name!r})"
+
+
+def _last_definitions(store: Store, agent: str) -> Definitions:
+    with store.read() as connection:
+        definitions = stored_definitions(connection, agent_scope(agent))
+    if definitions is None:
+        raise ConfigError(f"The store at {store.name} has no agent {agent!r}. Open it once with its definitions.")
+    return definitions
+
+
+def _choose_embedder(definitions: Definitions, given: Embedder | Mapping[str, Any] | str | None) -> Embedder | None:
+    choice = definitions.embedder
+    if isinstance(given, str | Mapping):
+        choice = EmbedderChoice.checked(**({"engine": given} if isinstance(given, str) else given))
+    elif given is not None:
+        return given
+    return get_embedder(EmbedderSettings(**choice.model_dump()))
