@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memshelf.archival.pool import Pool
-from memshelf.archival.vectors import Floats, Integers
+from memshelf.archival.vectors import Floats, Integers, dot_each
 from memshelf.base.clock import HOUR
 
 NEAR, WIDE = 2, 8  # passages on each side
@@ -42,10 +42,7 @@ class Flow:
             self.opens &= adjacent
         starts = np.flatnonzero(~self.follows)
         sitting = np.cumsum(~self.follows) - 1
-        first, end = starts[sitting], np.append(starts[1:], len(pool))[sitting]
-        self._bounds = {
-            reach: (np.maximum(every - reach, first), np.minimum(every + reach + 1, end)) for reach in (NEAR, WIDE)
-        }
+        self._first, self._end = starts[sitting], np.append(starts[1:], len(pool))[sitting]
 
         taking_turns = np.interp(self._usual((speaker != before(speaker, 0)) & (speaker > 0)), _TAKING_TURNS, (0, 1))
         if pool.width:
@@ -59,20 +56,14 @@ class Flow:
         self.connected: Floats = np.maximum(connected, conversation > 0).astype(np.float32)
         self.dialogue: Floats = (self.connected * taking_turns).astype(np.float32)
 
-    def around(self, running_total: Floats, reach: int) -> Floats:
-        """Each passage's sum over itself and its neighbours in the sitting, from a cumulative sum that starts at 0."""
-        first, end = self._bounds[reach]
-        sums: Floats = running_total.take(end) - running_total.take(first)
-        return sums
+    def window(self, slots: Integers, reach: int) -> tuple[Integers, Integers]:
+        """The first slot, and the one past the last, within reach of each slot and in its sitting."""
+        return np.maximum(slots - reach, self._first[slots]), np.minimum(slots + reach + 1, self._end[slots])
 
-    def best_around(self, values: Floats) -> Floats:
-        """Each passage's greatest value among itself and its near neighbours in the sitting."""
-        for _ in range(NEAR):
-            spread = values.copy()
-            np.maximum(spread[1:], values[:-1], out=spread[1:], where=self.follows[1:])
-            np.maximum(spread[:-1], values[1:], out=spread[:-1], where=self.follows[1:])
-            values = spread
-        return values
+    def near(self, slots: Integers) -> Integers:
+        """A column for each slot: itself and its near neighbours, with repeats at the ends of a sitting."""
+        first, end = self.window(slots, NEAR)
+        return np.minimum(first + np.arange(2 * NEAR + 1)[:, None], end - 1)
 
     def _usual(self, values: NDArray[Any]) -> NDArray[Any]:
         """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""
@@ -82,7 +73,7 @@ class Flow:
 
     def _likeness(self, pool: Pool, earlier: "Flow | None") -> Floats:
         """The cosine of each passage with the one before it, as seen from the centre."""
-        self.towards_centre: Floats = pool.vectors @ self.centre  # these two are by chunk
+        self.towards_centre: Floats = dot_each(pool.vectors, self.centre)  # these two are by chunk
         square = self.centre @ self.centre
         self.from_centre: Floats = np.sqrt(np.maximum(1 - 2 * self.towards_centre + square, 1e-6))
 

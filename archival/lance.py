@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memshelf.archival.passages import Content, Facts
 from memshelf.base.errors import ConfigError, StoreError
@@ -24,6 +24,24 @@ _UNTIDY_ROWS = 1_000  # not yet in the indexes
 _ROWS_PER_FRAGMENT = 50_000  # so that compaction never rewrites the whole table
 _KEEP_VERSIONS = timedelta(minutes=2)  # for readers that are partway through a query
 _CACHE_BYTES = 400_000_000
+
+
+class Where(NamedTuple):
+    """The rows that an index may return."""
+
+    scope: str
+    among: Sequence[int] | None = None  # positions
+    span: tuple[float, float] | None = None
+
+    def sql(self) -> str:
+        from lancedb.expr import lit
+
+        conditions = [f"scope = {lit(self.scope).to_sql()}"]
+        if self.among is not None:
+            conditions.append(f"position IN ({','.join(map(str, self.among))})")
+        if self.span:
+            conditions.append(f"`at` BETWEEN {self.span[0]:f} AND {self.span[1]:f}")
+        return " AND ".join(conditions)
 
 
 class LanceArchive:
@@ -57,21 +75,21 @@ class LanceArchive:
             )
         return [found[facts.scope, facts.id] for facts in passages]
 
-    def nearest(self, scope: str, vector: "Floats", limit: int, among: Sequence[int] | None) -> list[int]:
+    def nearest(self, where: Where, vector: "Floats", limit: int) -> list[int]:
         """The positions of the chunks that are nearest in meaning."""
         with self._explained():
             query = self._open().search(vector, vector_column_name="vector").distance_type("dot")
             # A filter may leave nothing in the nearest partitions, so then all are read.
-            query = query.nprobes(_PROBES * max(1, limit // 100) if among is None else 1_000_000)
-            return _positions(query.where(_within(scope, among)).select(["position", "_distance"]).limit(limit))
+            query = query.nprobes(_PROBES * max(1, limit // 100) if where.among is None else 1_000_000)
+            return _positions(query.where(where.sql()).select(["position", "_distance"]).limit(limit))
 
-    def matching(self, scope: str, terms: Sequence[str], limit: int, among: Sequence[int] | None) -> list[int]:
+    def matching(self, where: Where, terms: Sequence[str], limit: int) -> list[int]:
         """The positions of the passages that hold the terms, best first."""
         with self._explained():
             from lancedb.query import MatchQuery
 
             query = self._open().search(MatchQuery(" ".join(terms), "words"))
-            return _positions(query.where(_within(scope, among)).select(["position", "_score"]).limit(limit))
+            return _positions(query.where(where.sql()).select(["position", "_score"]).limit(limit))
 
     def tidy(self) -> None:
         """Merge small files, drop old versions, and build or extend the indexes. Only the maintainer may call this."""
@@ -94,7 +112,7 @@ class LanceArchive:
             # The terms are memshelf's own, so that large and small archives match the same words.
             as_given = dict.fromkeys(["lower_case", "stem", "remove_stop_words", "ascii_folding"], False)
             words = FTS(base_tokenizer="whitespace", max_token_length=None, **as_given)
-            for column, config in {"words": words, "scope": Bitmap(), "position": BTree()}.items():
+            for column, config in {"words": words, "scope": Bitmap(), "position": BTree(), "at": BTree()}.items():
                 if column not in indexes:
                     table.create_index(column, config=config)
             if "vector" in table.schema.names:
@@ -165,15 +183,6 @@ def _without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "***@", text)
 
 
-def _within(scope: str, positions: Sequence[int] | None) -> str:
-    from lancedb.expr import lit
-
-    in_scope = f"scope = {lit(scope).to_sql()}"
-    if positions is None:
-        return in_scope
-    return f"{in_scope} AND position IN ({','.join(map(str, positions))})"
-
-
 def _among(passages: Sequence[Facts]) -> str:
     """A filter that covers the passages. With several scopes it may cover others too."""
     from lancedb.expr import lit
@@ -199,6 +208,7 @@ def _rows(passages: Sequence[tuple[Facts, Content]], width: int) -> Any:
         "scope": pa.array([facts.scope for facts, _, _ in rows], pa.string()),
         "id": pa.array([facts.id for facts, _, _ in rows], pa.string()),
         "position": pa.array([facts.position for facts, _, _ in rows], pa.int64()),
+        "at": pa.array([facts.at for facts, _, _ in rows], pa.float64()),
         "part": pa.array([part for _, part, _ in rows], pa.int32()),
         "text": pa.array([content and content.text for _, _, content in rows], pa.large_string()),
         "words": pa.array([content and content.words for _, _, content in rows], pa.large_string()),

@@ -43,7 +43,9 @@ COLUMNS = np.dtype(
 class Pool:
     """Rows are only ever added. Not thread-safe."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, only_terms: Iterable[str] | None = None) -> None:
+        """A pool that serves one query is quicker to fill if it indexes only that query's terms."""
+        self._only_terms = None if only_terms is None else frozenset(only_terms)
         self.width = width  # of a vector; 0 with no embedder
         self.facts: list[Facts] = []
         self.texts: list[str] = []
@@ -75,7 +77,7 @@ class Pool:
             self.rows[facts.id] = row
             self._tag(row, set.add)
             terms = content.words.split(" ")
-            for term in terms:
+            for term in terms if self._only_terms is None else filter(self._only_terms.__contains__, terms):
                 postings[term].append(row)
             speaker = facts.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
             if speaker:

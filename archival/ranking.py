@@ -9,7 +9,8 @@ from memshelf.archival.filters import Filter
 from memshelf.archival.passages import Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query
-from memshelf.archival.signals import read_signals
+from memshelf.archival.signals import Reading, complete_signals, read_signals
+from memshelf.archival.vectors import Flags, Integers
 
 # From benchmarks/fit_ranking.py.
 FITTED = {
@@ -32,6 +33,7 @@ FITTED = {
 # Set by hand: exact matches must win and the last two only break ties, whatever a data set says.
 WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}
 
+_SHORTLIST = 150
 _SAME_MATTER = 0.6  # the cosine above which two passages are taken to be about one matter
 _NEARLY_AS_NEAR = 0.25  # in cosine, to the query
 _UPDATES_AMONG = 5  # best hits
@@ -59,19 +61,19 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
     shown = [pool.visible(wanted.now, replaced) for pool in pools]
-    most, scored = max(top_k, _UPDATES_AMONG), []
-    for pool, visible, (flow, signals) in zip(pools, shown, read_signals(pools, query, shown), strict=True):
-        weights = np.array([WEIGHTS[name] for name in signals], np.float32)
-        values = np.array(list(signals.values()), np.float32)
-        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[flow.order]
+    readings = read_signals(pools, query, shown)
+    most, chosen, scored = max(top_k, _UPDATES_AMONG), [], []
+    for pool, visible, reading in zip(pools, shown, readings, strict=True):
+        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[reading.flow.order]
         if query.vector is None:
-            eligible &= signals["words"] > 0
-        slots = np.flatnonzero(eligible)[::-1]  # the newest first, to win ties
-        scores = (weights @ values)[slots]
-        if len(slots) > most:
-            good = scores >= np.partition(scores, -most)[-most]
-            slots = slots[good][np.argsort(-scores[good], kind="stable")[:most]]
-        for slot, parts in zip(slots, (values[:, slots].T * weights).tolist(), strict=True):
+            eligible &= reading.signals["words"] > 0
+        chosen.append(_shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k)))
+    for pool, (flow, _, _), slots, signals in zip(
+        pools, readings, chosen, complete_signals(readings, query, chosen), strict=True
+    ):
+        weighted = np.array(list(signals.values()), np.float32).T * [WEIGHTS[name] for name in signals]
+        best = np.argsort(weighted.sum(axis=1), kind="stable")[-most:]  # the newest win ties
+        for slot, parts in zip(slots[best], weighted[best].tolist(), strict=True):
             explained = {name: part for name, part in zip(signals, parts, strict=True) if part}
             scored.append(_Scored(pool, int(flow.order[slot]), explained, bool(flow.dialogue[slot] < 0.5)))
     scored.sort(key=_Scored.standing, reverse=True)
@@ -83,6 +85,20 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     for pool, row, explained, _ in scored:
         found.setdefault(pool.facts[row].id, Found(pool.facts[row], pool.texts[row], explained))
     return list(found.values())[:top_k]
+
+
+def _shortlist(reading: Reading, eligible: Flags, count: int) -> Integers:
+    """The slots worth scoring in full: those that are best by themselves, and their neighbours."""
+    slots = np.flatnonzero(eligible)
+    if len(slots) <= 5 * count:
+        return slots
+    rough = np.zeros(len(eligible), np.float32)
+    for name, values in reading.signals.items():
+        # Until the context is read, a passage stands in for its own.
+        rough += values * np.float32(sum(weight for each, weight in WEIGHTS.items() if each.startswith(name)))
+    best = slots[np.argpartition(rough[slots], -count)[-count:]]
+    slots = np.unique(reading.flow.near(best))
+    return slots[eligible[slots]]
 
 
 def _put_updates_first(best: Sequence[_Scored], query: Query) -> None:

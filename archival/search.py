@@ -18,7 +18,7 @@ from memshelf.archival.vectors import passage_vectors, unit_vectors
 from memshelf.archival.words import terms
 from memshelf.base.schema import links, scopes
 
-_INDEX_BYTES = 256_000_000  # for all of a store's scopes; the least recently searched are dropped
+_INDEX_BYTES = 512_000_000  # for all of a store's scopes; the least recently searched are dropped
 _MOST_INDEXES = 2_000
 _LOOSE_TEXTS = 5_000  # unarchived passages whose vectors are remembered
 
@@ -51,12 +51,9 @@ class Searcher:
         large = [index.older for index in indexes if index.older]
         with self._lock:
             query = read_query(text, pools + [older.statistics for older in large], now)
-        by_words = [None if wanted.narrows else older.match_words(query) for older in large]
         if embedder:
             query.vector = unit_vectors(embedder, [query.topic], query=True)[0]
-        pools += [
-            older.candidates(query, wanted, top_k, started) for older, started in zip(large, by_words, strict=True)
-        ]
+        pools += [older.candidates(query, wanted, top_k) for older in large]
         with self._lock:
             found = rank(pools, query, wanted, top_k, [passage.id for passage in also])
         return found, any(has_links for _, _, has_links in states.values())

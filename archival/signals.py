@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from math import log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memshelf.archival.flow import NEAR, WIDE, Flow, before, flow_of
+from memshelf.archival.flow import NEAR, WIDE, Flow, flow_of
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query
-from memshelf.archival.vectors import Flags, Floats
+from memshelf.archival.vectors import Flags, Floats, Integers, dot_each
 from memshelf.archival.words import is_identifier
 from memshelf.base.clock import DAY
 
@@ -19,6 +19,23 @@ Signals = dict[str, NDArray[Any]]
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.5  # BM25's k1 and b
 _FEW = 10  # passages; a match that more of them share is not exact enough to count as such
 _SHORT, _LONG = 25, 80  # terms
+
+
+class Match(NamedTuple):
+    """Where one of the query's terms occurs in a pool."""
+
+    term: str
+    share: float  # of all passages that hold it
+    slots: Integers  # ascending
+    weights: Floats  # how often, scaled down in long passages
+
+
+class Reading(NamedTuple):
+    """A first look at a whole pool, in its flow's order."""
+
+    flow: Flow
+    matches: list[Match]
+    signals: Signals
 
 
 def find_centre(pools: Sequence[Pool]) -> Floats:
@@ -30,30 +47,46 @@ def find_centre(pools: Sequence[Pool]) -> Floats:
     return centre
 
 
-def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) -> list[tuple[Flow, Signals]]:
-    """Each pool's flow, and its signals in the flow's order. A row that is not `shown` lends nothing to others."""
+def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) -> list[Reading]:
+    """The signals that each passage has by itself. A row that is not `shown` has none, and lends none to others."""
     centre, samples = find_centre(pools), [pool.population() for pool in pools]
     size = sum(len(sample) * scale for sample, scale in samples)
     usual_length = sum(sample.total_length * scale for sample, scale in samples) / size
     holders = {term: count for term in query.terms if (count := sum(pool.holders(term) for pool in pools))}
+    shares = {term: min(count + 0.5, size + 0.5) / (size + 1) for term, count in holders.items()}
+    identifiers = {term for term, count in holders.items() if count <= _FEW and is_identifier(term)}
 
-    flows = [flow_of(pool, centre) for pool in pools]
-    visible = [flags[flow.order] for flags, flow in zip(shown, flows, strict=True)]
-    matches = [_words(*each, query, holders, size, usual_length) for each in zip(pools, flows, visible, strict=True)]
-    for name in ("words", "words_nearby", "words_around"):  # each as a share of the best match in any pool
-        best = max(match[name].max() for match in matches) or 1
-        for match in matches:
-            match[name] /= best
-    if sum(np.count_nonzero(match["every_word"]) for match in matches) > _FEW:
-        for match in matches:
-            match["every_word"][:] = False
+    readings = []
+    for pool, visible in zip(pools, shown, strict=True):
+        flow = flow_of(pool, centre)
+        matches = [_match(pool, flow, visible, term, share, usual_length) for term, share in shares.items()]
+        signals = {"meaning": _meaning(pool, flow, query) * visible[flow.order]}
+        signals |= _words(matches, len(pool), query, identifiers) | _named(pool, flow, query)
+        readings.append(Reading(flow, matches, signals))
+    _share_of_best([reading.signals for reading in readings], "words")
+    if sum(np.count_nonzero(reading.signals["every_word"]) for reading in readings) > _FEW:
+        for reading in readings:
+            del reading.signals["every_word"]
+    return readings
 
-    results = []
-    for pool, flow, flags, signals in zip(pools, flows, visible, matches, strict=True):
-        signals["meaning"] = _meaning(pool, flow, query) * flags
-        signals |= _context(flow, signals) | _named(pool, flow, query) | _standing(flow, query)
-        results.append((flow, signals))
-    return results
+
+def complete_signals(readings: Sequence[Reading], query: Query, chosen: Sequence[Integers]) -> list[Signals]:
+    """Every signal, for the chosen slots of each pool."""
+    contexts = [_words_in_context(reading, slots) for reading, slots in zip(readings, chosen, strict=True)]
+    for name in ("words_nearby", "words_around"):
+        _share_of_best(contexts, name)
+    return [
+        {name: values[slots] for name, values in reading.signals.items()}
+        | _context(reading, slots, context)
+        | _standing(reading.flow, slots, query)
+        for reading, slots, context in zip(readings, chosen, contexts, strict=True)
+    ]
+
+
+def _share_of_best(by_pool: Sequence[Signals], name: str) -> None:
+    best = max(signals[name].max(initial=0) for signals in by_pool) or 1
+    for signals in by_pool:
+        signals[name] /= best
 
 
 def _meaning(pool: Pool, flow: Flow, query: Query) -> Floats:
@@ -62,53 +95,62 @@ def _meaning(pool: Pool, flow: Flow, query: Query) -> Floats:
         return np.zeros(len(pool), np.float32)
     direction = query.vector - flow.centre
     direction /= np.linalg.norm(direction) or 1
-    cosines: Floats = (pool.vectors @ direction - flow.centre @ direction) / flow.from_centre
+    cosines: Floats = (dot_each(pool.vectors, direction) - flow.centre @ direction) / flow.from_centre
     if len(cosines) > len(pool):
         cosines = np.maximum.reduceat(cosines, pool.columns["first_chunk"])
     return cosines[flow.order]
 
 
-def _words(
-    pool: Pool, flow: Flow, visible: Flags, query: Query, holders: dict[str, float], size: float, usual_length: float
-) -> Signals:
-    """BM25 of the passage, of it with its near neighbours, and of the stretch around it; and exact matches."""
-    own, nearby, around, held = np.zeros((4, len(pool)), np.float32)
-    identified = np.zeros(len(pool), bool)
-    worth = visible / (1 - _LENGTH_EFFECT + _LENGTH_EFFECT / usual_length * flow.columns["length"])
-    running_total, has_context = np.zeros(len(pool) + 1, np.float32), flow.connected.any()
-    for term, count in holders.items():
-        counts = np.bincount(flow.slots[pool.occurrences(term)], minlength=len(pool)).astype(np.float32) * worth
-        share = min(count + 0.5, size + 0.5) / (size + 1)
-        own += -log(share) * _saturated(counts)
-        held += counts > 0
-        if count <= _FEW and is_identifier(term):
-            identified |= counts > 0
-        if has_context:
-            np.cumsum(counts, out=running_total[1:])
-            nearby += -log(share) * _saturated((counts + flow.around(running_total, NEAR)) / 2)
-            around += -log(1.001 - (1 - share) ** WIDE) * _saturated(flow.around(running_total, WIDE))
-    every_word = held >= max(len(query.terms), 1)
-    return {
-        "words": own,
-        "words_nearby": nearby,
-        "words_around": around,
-        "every_word": every_word,
-        "identifier": identified,
-    }
+def _match(pool: Pool, flow: Flow, visible: Flags, term: str, share: float, usual_length: float) -> Match:
+    rows = pool.occurrences(term)
+    slots, counts = np.unique(flow.slots[rows[visible[rows]]], return_counts=True)
+    lengths = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT / usual_length * flow.columns["length"][slots]
+    return Match(term, share, slots, counts.astype(np.float32) / lengths)
+
+
+def _words(matches: Sequence[Match], size: int, query: Query, identifiers: set[str]) -> Signals:
+    """BM25, and the two kinds of exact match."""
+    words, held = np.zeros(size, np.float32), np.zeros(size, np.int16)
+    identified = np.zeros(size, bool)
+    for term, share, slots, counts in matches:
+        words[slots] += -log(share) * _saturated(counts)
+        held[slots] += 1
+        if term in identifiers:
+            identified[slots] = True
+    return {"words": words, "every_word": held >= max(len(query.terms), 1), "identifier": identified}
+
+
+def _words_in_context(reading: Reading, slots: Integers) -> Signals:
+    """BM25 of a passage joined with its near neighbours, which count half, and of the whole stretch around it."""
+    nearby, around = np.zeros((2, len(slots)), np.float32)
+    if reading.flow.connected[slots].any():
+        bounds = np.array([slots, slots + 1, *reading.flow.window(slots, NEAR), *reading.flow.window(slots, WIDE)])
+        for _, share, holders, counts in reading.matches:
+            running_total = np.concatenate(([0], counts)).cumsum()[holders.searchsorted(bounds)]
+            own, near, wide = running_total[1::2] - running_total[::2]
+            nearby += -log(share) * _saturated((own + near) / 2)
+            around += -log(1.001 - (1 - share) ** WIDE) * _saturated(wide)
+    return {"words_nearby": nearby, "words_around": around}
 
 
 def _saturated(counts: Floats) -> Floats:
     return counts / (counts + _SATURATION)
 
 
-def _context(flow: Flow, signals: Signals) -> Signals:
+def _context(reading: Reading, slots: Integers, in_context: Signals) -> Signals:
     """What the neighbours add. A passage that stands alone is its own context, so it loses nothing by that."""
-    meaning, words, connected = signals["meaning"], signals["words"], flow.connected
+    flow, meaning, words = reading.flow, reading.signals["meaning"], reading.signals["words"]
+    connected, previous = flow.connected[slots], slots - 1
+
+    def blend(alone: Floats, together: Floats) -> Floats:
+        return alone + connected * (together - alone)
+
+    after_a_question = connected * (flow.follows[slots] & flow.columns["asks"][previous])
     return {
-        "meaning_nearby": meaning + connected * (flow.best_around(meaning) - meaning),
-        "words_nearby": words + connected * (signals["words_nearby"] - words),
-        "words_around": words + connected * (signals["words_around"] - words),
-        "answers": before((meaning + words / 2) * flow.columns["asks"], 0) * flow.follows * connected,
+        "meaning_nearby": blend(meaning[slots], meaning[flow.near(slots)].max(axis=0)),
+        "words_nearby": blend(words[slots], in_context["words_nearby"]),
+        "words_around": blend(words[slots], in_context["words_around"]),
+        "answers": after_a_question * (meaning[previous] + words[previous] / 2),
     }
 
 
@@ -116,8 +158,9 @@ def _named(pool: Pool, flow: Flow, query: Query) -> Signals:
     """Whether the passage is by or about the person named, and from the time named."""
     signals: Signals = {}
     if query.speakers:
-        by_first = np.isin(flow.columns["speaker"], [pool.names.get(name, -1) for name in query.speakers[0]])
-        signals["author"] = by_first / np.float32(len(query.speakers))
+        signals["author"] = np.zeros(len(pool), np.float32)
+        for name in query.speakers[0]:
+            signals["author"][flow.columns["speaker"] == pool.names.get(name, -1)] = 1 / len(query.speakers)
     elif query.subjects:
         signals["subject"] = np.zeros(len(pool), np.float32)
         for term in query.subjects:
@@ -126,23 +169,23 @@ def _named(pool: Pool, flow: Flow, query: Query) -> Signals:
         # People tell of a thing for days after it happened, and less often before.
         at = flow.columns["at"]
         distance = np.maximum(np.maximum((at - end) / (7 * DAY), (start - at) / (2 * DAY)), 0)
-        signals["date"] = np.maximum(signals.get("date", 0), np.exp(-distance, dtype=np.float32))
+        signals["date"] = np.maximum(signals.get("date", 0), np.exp(-np.minimum(distance, 20), dtype=np.float32))
     if query.asks_when:
         signals["tells_when"] = flow.columns["tells_time"]
     return signals
 
 
-def _standing(flow: Flow, query: Query) -> Signals:
+def _standing(flow: Flow, slots: Integers, query: Query) -> Signals:
     """What holds whatever the query. Those that describe a turn apply only within a dialogue."""
-    columns, dialogue = flow.columns, flow.dialogue
-    length = np.log(columns["length"])
-    age = np.maximum(query.now - columns["at"], 0).astype(np.float32)
+    columns, dialogue = flow.columns, flow.dialogue[slots]
+    length = np.log(columns["length"][slots])
+    age = np.maximum(query.now - columns["at"][slots], 0)
     return {
-        "new_subject": dialogue * flow.departure.astype(np.float32),
-        "opens_sitting": dialogue * flow.opens,
-        "asks": dialogue * columns["ends_asking"],
+        "new_subject": dialogue * flow.departure[slots],
+        "opens_sitting": dialogue * flow.opens[slots],
+        "asks": dialogue * columns["ends_asking"][slots],
         "short_turn": dialogue * np.maximum(log(_SHORT) - length, 0),
         "long_turn": dialogue * np.minimum(np.maximum(length - log(_LONG), 0), 2),
-        "importance": columns["importance"] - 0.5,
+        "importance": columns["importance"][slots] - 0.5,
         "recency": 1 / (1 + age / (30 * DAY)),
     }

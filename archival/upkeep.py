@@ -19,7 +19,7 @@ from memshelf.base.store import Store, insert
 
 Progress = Callable[[int], object]
 
-EXACT_PASSAGES = 20_000  # a scope with no more than this is cached, and searched exactly from memory
+EXACT_PASSAGES = 150_000  # a scope with no more than this is cached, and searched exactly from memory
 NO_EMBEDDER = "none"
 
 _EMBED_BATCH = 128
@@ -104,7 +104,7 @@ class Upkeep:
         oldest = oldest.where(inbox.c.scope == scope)
         with self.store.read() as connection:
             waiting = connection.scalar(oldest)
-        if waiting is not None and waiting <= position - EXACT_PASSAGES:  # too many to search from memory
+        if waiting is not None and waiting <= position - _DRAIN_BATCH:  # too many to search from memory
             self.drain(wait=True)
             with self.store.read() as connection:
                 waiting = connection.scalar(oldest)

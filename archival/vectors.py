@@ -14,6 +14,7 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
+_THREADED_FROM = 30_000  # vectors
 _ALWAYS_FITS = 60  # characters
 _OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
 # With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
@@ -32,6 +33,12 @@ def unit_vectors(embedder: Embedder, texts: Sequence[str], *, query: bool = Fals
         raise ModelError(f"The embedder {embedder.name} must return one vector of finite numbers for each text.")
     units: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return units
+
+
+def dot_each(vectors: Floats, vector: Floats) -> Floats:
+    # A matrix product wakes BLAS's threads, which on a busy machine costs more than a small product saves.
+    products: Floats = vectors @ vector if len(vectors) > _THREADED_FROM else np.vecdot(vectors, vector)
+    return products
 
 
 def passage_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[list[bytes], int]:

@@ -19,7 +19,7 @@ from memshelf.archival.passages import Content, Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import read_query
 from memshelf.archival.ranking import FITTED, WEIGHTS
-from memshelf.archival.signals import read_signals
+from memshelf.archival.signals import complete_signals, read_signals
 from memshelf.archival.vectors import passage_vectors, unit_vectors
 from memshelf.archival.words import terms
 
@@ -80,9 +80,10 @@ def tabulate(corpus: Corpus, embedder: Remembering) -> np.ndarray:
     for values, question in zip(table, corpus.questions, strict=True):
         query = read_query(question.text, [pool], now)
         query.vector = embedder.unit(query.topic)
-        [(flow, signals)] = read_signals([pool], query, [np.ones(len(pool), bool)])
+        [reading] = read_signals([pool], query, [np.ones(len(pool), bool)])
+        [signals] = complete_signals([reading], query, [np.arange(len(pool))])
         for column, name in enumerate(WEIGHTS):
-            values[flow.order, column] = signals.get(name, 0)
+            values[reading.flow.order, column] = signals.get(name, 0)
     return table
 
 

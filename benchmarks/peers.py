@@ -108,6 +108,9 @@ def median_ms(action, inputs):
 
 
 def peak_megabytes():
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss starts at the parent's peak
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
 
 
