@@ -37,6 +37,7 @@ Tags = str | Iterable[str] | None
 _KEYS = ("text", "tags", "at", "author", "metadata", "importance", "ttl", "conversation")
 _INSERT_BATCH = 2_000
 _OVERFULL = 8 * BATCH  # an inbox this long is drained by `close`, since no process has lived long enough to do it
+_CLOSE_WAIT = 3.0  # seconds, for a batch that the worker is writing
 _UNCHANGED: Any = object()
 
 
@@ -290,8 +291,8 @@ class Archive:
             if upkeep.waiting(_OVERFULL) == _OVERFULL:
                 upkeep.embed()
                 upkeep.drain(wait=False)
-        with upkeep.draining:  # the caller may be about to copy or delete the folder
-            pass
+        if upkeep.draining.acquire(timeout=_CLOSE_WAIT):  # the caller may be about to copy or delete the folder
+            upkeep.draining.release()
 
     @property
     def _shelf(self) -> Shelf:

@@ -32,7 +32,7 @@ def read_cache(store: Store, scope: str, epoch: str) -> dict[str, Content]:
                 break
             start = listed
             for passage_id, text, words, length in json.loads(bytes(frame[:listed])):
-                found[passage_id] = Content(text, words, bytes(frame[start : start + length]))
+                found[passage_id] = Content(text, words, frame[start : start + length])
                 start += length
             rest = rest[_HEADER.size + len(frame) :]
         if rest:

@@ -1,6 +1,6 @@
 """The older passages of a large scope: LanceDB's indexes pick the few that are worth ranking."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,7 +19,7 @@ from memshelf.base.schema import passages
 from memshelf.base.store import Store
 
 _SAMPLE = 4_000  # passages that stand for the scope's statistics
-_LEAN = 0.5
+_LEAN = 0.5  # see `_direction`
 _CANDIDATES = 120  # from each index, at least
 _AROUND = range(-4, 5)  # a candidate's neighbours take part in its score, and may outscore it
 _FEW = 500  # a filter that leaves no more than this has them all ranked
@@ -78,10 +78,10 @@ class OlderPassages:
         theirs = np.isin(sample.columns["speaker"], [sample.names.get(name, -1) for name in names])
         for term in query.subjects[:1]:
             theirs[sample.occurrences(term)] = True
-        if not theirs.any():
-            return vector - centre
-        usual: Floats = sample.vectors[sample.columns["first_chunk"][theirs]].mean(axis=0)
-        return vector - centre + _LEAN * (usual - centre)
+        direction: Floats = vector - centre
+        if theirs.any():
+            direction += _LEAN * (sample.vectors[sample.columns["first_chunk"][theirs]].mean(axis=0) - centre)
+        return direction
 
     def _passing(self, wanted: Filter) -> list[int] | None:
         """The positions that pass the filter, or None if there are too many to list."""

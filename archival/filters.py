@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from math import inf
 
-from sqlalchemy import ColumnElement, and_, func, or_
+from sqlalchemy import ColumnElement, Text, and_, func, literal, or_
 
 from memshelf.base.schema import passages
 
@@ -27,8 +27,8 @@ class Filter:
         column = passages.c
         conditions = [~column.forgotten, or_(column.expires.is_(None), column.expires > self.now)]
         if self.tags:
-            # Not LIKE, which ignores case in SQLite. A quote inside a tag is escaped, so it cannot follow "[" or " ".
-            listed = func.replace(column.tags, '["', ' "')
+            # Not LIKE, which ignores case in SQLite. Only a tag's opening quote can follow a space.
+            listed = literal(" ") + func.substr(column.tags, 2, type_=Text)
             held = [func.replace(listed, f" {json.dumps(tag)}", "") != listed for tag in self.tags]
             conditions.append(and_(*held) if self.all_tags else or_(*held))
         if self.author is not None:

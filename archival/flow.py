@@ -63,7 +63,8 @@ class Flow:
     def near(self, slots: Integers) -> Integers:
         """A column for each slot: itself and its near neighbours, with repeats at the ends of a sitting."""
         first, end = self.window(slots, NEAR)
-        return np.minimum(first + np.arange(2 * NEAR + 1)[:, None], end - 1)
+        near: Integers = np.minimum(first + np.arange(2 * NEAR + 1)[:, None], end - 1)
+        return near
 
     def _usual(self, values: NDArray[Any]) -> NDArray[Any]:
         """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""

@@ -10,7 +10,7 @@ from memshelf.archival.candidates import OlderPassages
 from memshelf.archival.passages import Content, Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.reading import PAGE, WITH_TEXT
-from memshelf.archival.upkeep import EXACT_PASSAGES, Upkeep, newest_beyond
+from memshelf.archival.upkeep import EXACT_CHUNKS, Upkeep, newest_beyond
 from memshelf.archival.vectors import passage_vectors
 from memshelf.archival.words import terms
 from memshelf.base.schema import inbox, passages, scopes
@@ -40,9 +40,9 @@ class ScopeIndex:
         """Whether starting again would be better than catching up."""
         if not self.cursor or revision <= self.cursor:
             return False
-        most = 4 * RECENT_PASSAGES if self.boundary else EXACT_PASSAGES
+        most = 4 * RECENT_PASSAGES if self.boundary else EXACT_CHUNKS
         # The first size may be over the mark, while the inbox is long.
-        return len(self.pool) + revision - self.cursor > max(most, self._first_size + RECENT_PASSAGES)
+        return self._size() + revision - self.cursor > max(most, self._first_size + RECENT_PASSAGES)
 
     def refresh(self, revision: int, scoring: threading.Lock) -> None:
         """Catch up with the scope's revision. `scoring` is held only while the pool changes."""
@@ -51,7 +51,7 @@ class ScopeIndex:
                 return
             self._upkeep.embed(self.scope)
             if not self.cursor:
-                self._start(revision)
+                self._start()
             with self._upkeep.store.read() as connection:
                 if self.pool.width:
                     self._upkeep.check_embedder(connection, self.pool.width)
@@ -65,14 +65,15 @@ class ScopeIndex:
                     if facts.id in self.pool.rows:
                         self.pool.change(facts)
                 self.pool.add((facts, contents[facts.id]) for facts, _, _ in new)
-            self.cursor, self._first_size = revision, self._first_size or len(self.pool)
+            self.cursor, self._first_size = revision, self._first_size or self._size()
 
-    def _start(self, revision: int) -> None:
-        if revision <= EXACT_PASSAGES:
+    def _size(self) -> int:
+        return max(len(self.pool), len(self.pool.vectors))
+
+    def _start(self) -> None:
+        if not self._upkeep.is_large(self.scope):
             return
         with self._upkeep.store.read() as connection:
-            if not newest_beyond(connection, self.scope, EXACT_PASSAGES):
-                return
             boundary = newest_beyond(connection, self.scope, RECENT_PASSAGES)
         if boundary := self._upkeep.drained_up_to(self.scope, boundary):
             self.older = OlderPassages(self._upkeep.store, self._upkeep.lance, self.scope, boundary, self.pool.width)

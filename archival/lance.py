@@ -75,6 +75,10 @@ class LanceArchive:
             )
         return [found[facts.scope, facts.id] for facts in passages]
 
+    def chunks(self, scope: str) -> int:
+        with self._explained():
+            return int(self._open().count_rows(Where(scope).sql()))
+
     def nearest(self, where: Where, vector: "Floats", limit: int) -> list[int]:
         """The positions of the chunks that are nearest in meaning."""
         with self._explained():
@@ -230,6 +234,6 @@ def _contents(rows: Any) -> dict[tuple[str, str], Content]:
         vector = b"" if matrix is None else matrix[row].tobytes()
         if text is None:
             text, words, earlier = found[scope, passage_id]
-            vector = earlier + vector
+            vector = bytes(earlier) + vector
         found[scope, passage_id] = Content(text, words, vector)
     return found

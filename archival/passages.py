@@ -96,4 +96,4 @@ class Content(NamedTuple):
 
     text: str
     words: str  # its terms, with spaces between them
-    vectors: bytes  # float32, one vector for each chunk; empty with no embedder
+    vectors: bytes | memoryview  # float32, one vector for each chunk; empty with no embedder

@@ -94,11 +94,12 @@ class Pool:
                 chunks += len(content.vectors) // (4 * self.width)
             self.total_length += len(terms)
             self.bytes += 1_000 + 3 * len(content.text) + len(content.vectors)
-        self.columns = _extended(self.columns, np.array(columns, COLUMNS))
+        self.columns = _lengthened(self.columns, len(self))
+        self.columns[len(self) - len(columns) :] = np.array(columns, COLUMNS)
         if vectors:
-            matrix = np.frombuffer(b"".join(vectors), np.float32).reshape(-1, self.width)
-            self.vectors = _extended(self.vectors, matrix)
-            self.vector_sum = self.vector_sum + matrix.sum(axis=0)
+            first, self.vectors = len(self.vectors), _lengthened(self.vectors, chunks)
+            np.concatenate([np.frombuffer(each, np.float32) for each in vectors], out=self.vectors[first:].reshape(-1))
+            self.vector_sum = self.vector_sum + self.vectors[first:].sum(axis=0)
 
     def change(self, facts: Facts) -> None:
         row = self.rows[facts.id]
@@ -154,12 +155,10 @@ class Pool:
                 action(self._tagged[tag], row)
 
 
-def _extended(held: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
-    """`held` with more rows, as a view of a buffer with room to spare, so that adding one row copies no others."""
-    size = len(held) + len(more)
+def _lengthened(held: NDArray[Any], size: int) -> NDArray[Any]:
+    """`held` with room for `size` rows, as a view of a buffer with more to spare, so that one more copies nothing."""
     buffer = held.base
     if not isinstance(buffer, np.ndarray) or len(buffer) < size:
         buffer = np.empty((size + size // 4, *held.shape[1:]), held.dtype)
         buffer[: len(held)] = held
-    buffer[len(held) : size] = more
     return buffer[:size]

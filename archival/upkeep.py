@@ -1,9 +1,11 @@
 """Emptying the inbox: embed what waits there, then move it to LanceDB in batches."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
@@ -19,7 +21,7 @@ from memshelf.base.store import Store, insert
 
 Progress = Callable[[int], object]
 
-EXACT_PASSAGES = 150_000  # a scope with no more than this is cached, and searched exactly from memory
+EXACT_CHUNKS = 150_000  # a scope with no more than this is cached, and searched exactly from memory
 NO_EMBEDDER = "none"
 
 _EMBED_BATCH = 128
@@ -43,7 +45,7 @@ class Upkeep:
         self.store, self.lance, self.embedder = store, lance, embedder
         self.stopping = threading.Event()  # set at exit: the batch in hand is the last
         self.draining = threading.Lock()
-        self._embedding = threading.Lock()
+        self._embedding: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()  # by scope
 
     def waiting(self, most: int | None = None) -> int:
         """How many passages are in the inbox, counting no further than `most`."""
@@ -73,9 +75,9 @@ class Upkeep:
             for name in names:
                 self.embed(name, progress)
             return
-        after = ""
+        after, turn = "", self._embedding.setdefault(scope, threading.Lock())
         while True:
-            with self._embedding:  # a search and the worker share the work and do not repeat it
+            with turn:  # a search and the worker share the work and do not repeat it
                 done = self._embed_batch(self.embedder, scope, after)
             if progress and done:
                 progress(len(done))
@@ -95,20 +97,34 @@ class Upkeep:
                 if not count:
                     break
                 moved += count
-            if moved and not self._interrupted():
+            if chosen and not self._interrupted() and (moved or (wait and self._may_need_indexes())):
                 self.lance.tidy()
+
+    def is_large(self, scope: str) -> bool:
+        """Whether the scope is too large to search from memory. LanceDB is loaded only if SQL cannot tell."""
+        with self.store.read() as connection:
+            if not (position := newest_beyond(connection, scope, EXACT_CHUNKS // 8)):
+                return False
+            if newest_beyond(connection, scope, EXACT_CHUNKS):
+                return True
+        return self._oldest_waiting(scope) > position and self.lance.chunks(scope) > EXACT_CHUNKS
 
     def drained_up_to(self, scope: str, position: int) -> int:
         """Make LanceDB searchable up to a position of a large scope, and return how far it really is."""
-        oldest = select(func.min(passages.c.position + 0)).select_from(inbox.join(passages, IN_INBOX))
-        oldest = oldest.where(inbox.c.scope == scope)
-        with self.store.read() as connection:
-            waiting = connection.scalar(oldest)
-        if waiting is not None and waiting <= position - _DRAIN_BATCH:  # too many to search from memory
+        if self._oldest_waiting(scope) <= position - _DRAIN_BATCH:  # too many to search from memory
             self.drain(wait=True)
-            with self.store.read() as connection:
-                waiting = connection.scalar(oldest)
-        return position if waiting is None else min(position, waiting - 1)
+        return min(position, self._oldest_waiting(scope) - 1)
+
+    def _oldest_waiting(self, scope: str) -> int:
+        oldest = select(func.min(passages.c.position + 0)).select_from(inbox.join(passages, IN_INBOX))
+        with self.store.read() as connection:
+            return connection.scalar(oldest.where(inbox.c.scope == scope)) or sys.maxsize
+
+    def _may_need_indexes(self) -> bool:
+        """A maintainer may have been killed after its last drain, while it built them."""
+        with self.store.read() as connection:
+            busy = connection.scalars(select(scopes.c.name).where(scopes.c.passage_revision > EXACT_CHUNKS // 8)).all()
+        return any(self._oldest_waiting(scope) == sys.maxsize and self.is_large(scope) for scope in busy)
 
     def _interrupted(self) -> bool:
         return self.stopping.is_set() and threading.current_thread().daemon
@@ -136,8 +152,7 @@ class Upkeep:
         for scope, group in groupby(batch, lambda pair: pair[0].scope):
             with self.store.read() as connection:
                 epoch = connection.scalar(select(scopes.c.epoch).where(scopes.c.name == scope))
-                small = newest_beyond(connection, scope, EXACT_PASSAGES) == 0
-            if epoch and small:
+            if epoch and not self.is_large(scope):
                 extend_cache(self.store, scope, epoch, {each.id: content for each, content in group})
             else:
                 drop_cache(self.store, scope)

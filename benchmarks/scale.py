@@ -25,7 +25,7 @@ from rich.console import Console
 from rich.table import Table
 
 from memshelf import Memory
-from memshelf.archival import index, lance
+from memshelf.archival import lance, upkeep
 from memshelf.archival.embedders import EmbedderSettings, get_embedder
 
 BLOCKS = {"notes": {}}
@@ -75,7 +75,7 @@ def time_searches(store: Path, queries: list[str]) -> dict:
 
 def top_tens(store: Path, passages: list[dict], queries: list[str], indexed: bool) -> list[set[str]]:
     if indexed:  # treat this archive as a large one
-        index.EXACT_PASSAGES = 1_000
+        upkeep.EXACT_CHUNKS = 1_000
     lance.INDEXED_FROM = 1_000
     with Memory(BLOCKS, store=store) as memory:
         memory.archive.insert_many(passages)

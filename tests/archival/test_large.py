@@ -2,7 +2,7 @@
 
 import pytest
 
-from memshelf.archival import candidates, index, lance, shelf
+from memshelf.archival import candidates, index, lance, shelf, upkeep
 from memshelf.archival.embedders import EmbedderSettings
 
 NEEDLES = ["She cannot eat peanuts.", "会议改到星期四下午", "Will shipped it 🎉"]
@@ -10,16 +10,26 @@ NEEDLES = ["She cannot eat peanuts.", "会议改到星期四下午", "Will shipp
 
 @pytest.fixture(params=[EmbedderSettings(), EmbedderSettings("none")], ids=["onnx", "none"])
 def large(request, open_archive, monkeypatch):
-    monkeypatch.setattr(index, "EXACT_PASSAGES", 100)
+    monkeypatch.setattr(upkeep, "EXACT_CHUNKS", 100)
     monkeypatch.setattr(index, "RECENT_PASSAGES", 20)
     monkeypatch.setattr(lance, "INDEXED_FROM", 300)
     open_archive("neighbour", embedder=request.param).insert_many(f"Invoice {n}: peanuts" for n in range(20))
     archive = open_archive("o'clock", embedder=request.param)
     archive.insert_many(NEEDLES)
-    archive.insert("Quarks are confined.", ["physics", 'a "b'])
+    archive.insert("Quarks are confined.", ["physics", 'a "b['])
     archive.insert_many({"text": f"Invoice INV-{n:04} paid", "tags": ["Physics", f"t{n % 2}"]} for n in range(400))
     archive.maintain()
     return archive
+
+
+def test_long_passages_make_a_scope_large_and_it_is_searched_before_any_index_exists(archive, monkeypatch):
+    monkeypatch.setattr(upkeep, "EXACT_CHUNKS", 16)
+    monkeypatch.setattr(index, "RECENT_PASSAGES", 1)
+    needle = archive.insert("Will paid INV-0042.")
+    archive.insert_many(f"Story {number}. " + "It rained again. " * 250 for number in range(4))
+    archive.maintain()
+    assert archive.search("INV-0042")[0].id == needle
+    assert archive._shelf.searcher._indexes["agent:default"].older is not None
 
 
 def test_a_large_scope_finds_filters_and_hides(large, monkeypatch):
@@ -31,7 +41,7 @@ def test_a_large_scope_finds_filters_and_hides(large, monkeypatch):
     for few, listable in (500, 50_000), (0, 50_000), (0, 0):  # each of the three ways to filter
         monkeypatch.setattr(candidates, "_FEW", few)
         monkeypatch.setattr(candidates, "_LISTABLE", listable)
-        for tag in "physics", 'a "b':
+        for tag in "physics", 'a "b[':
             assert [hit.text for hit in large.search("invoice paid, confined", tags=[tag])] == ["Quarks are confined."]
         assert [hit.tags[1] for hit in large.search("invoice", 30, tags="t1")] == ["t1"] * 30
 
