@@ -96,3 +96,67 @@ inbox = Table(
 
 # Each link is stored in both directions.
 links = Table("links", tables, _key("scope"), _key("id"), _key("other_id"))
+
+# One row for each conversation. Writers lock the agent's scope first.
+conversations = Table(
+    "conversations",
+    tables,
+    _key("scope"),
+    _key("id"),
+    _required("updated_at", Double),
+    _required("length", BigInteger, 0),  # the last message's position; they count from 1
+    _required("turn", BigInteger, 0),  # the last user message's position
+    _required("awaiting", Text, "{}"),  # the tool calls that have no result yet
+    _required("revision", BigInteger, 0),  # moves whenever a request or a purge changes the columns below
+    _required("asked", BigInteger, 0),  # the length at the last request
+    _required("start", BigInteger, 1),  # earlier messages are pruned
+    _required("options", Text, "{}"),  # the host's system prompt and tools
+    Column("binding", Text),  # the frame that the next reply answers, if that is certain
+    # These three hold copies of other text. With no frame, the next request builds one.
+    Column("frame", Text),
+    Column("seen", Text),  # each block as the model last saw it
+    Column("summary", Text),
+)
+
+# The log: every message as it was given. Pruning never touches it.
+messages = Table(
+    "messages",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    _required("turn", BigInteger),  # the position of the user message that opened its turn, or 0
+    _required("at", Double),
+    _required("role", Text),
+    _required("body", Text),
+    Column("passage", Text),  # the id of its text in the archive
+    Column("memory_calls", Text),  # ids of its calls to memory tools, or of their results: these copy stored text
+    Column("binding", Text),  # the frame that its thinking is bound to
+)
+
+# Retrieved knowledge and changes to blocks, shown beside a message until the next pruning.
+inserts = Table(
+    "inserts",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    _required("position", BigInteger),
+    _required("inside", Boolean),  # that message, or else after it
+    _required("source", Text),
+    _required("text", Text),
+    _required("passages", Text),
+)
+
+prunings = Table(
+    "prunings",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    _required("at", Double),
+    _required("first", BigInteger),  # the position of the first message to leave
+    _required("messages", BigInteger),
+    _required("strategy", Text),
+    _required("reason", Text),
+)
