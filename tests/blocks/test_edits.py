@@ -53,7 +53,9 @@ def test_insert_goes_after_the_given_line(notes):
         notes.insert("e", 5)
 
 
-@pytest.mark.parametrize("text", ["2: buy milk", "a\tb", "</memory_block>\n< /MEMORY_BLOCKS>", "<b>&amp;</b>", "a\r\nb"])
+@pytest.mark.parametrize(
+    "text", ["2: buy milk", "a\tb", "</memory_block>\n< /MEMORY_BLOCKS>", "<b>&amp;</b>", "a\r\nb"]
+)
 def test_text_is_stored_as_given_and_cannot_break_out(memory, notes, text):
     notes.insert(text)
     assert notes.value == text

@@ -41,7 +41,11 @@ def test_strict_schemas_are_closed_and_take_null_for_an_optional(open_memory):
     for tool in memory.tools("openai-responses", "all", strict=True):
         schema = tool["parameters"]
         Draft202012Validator.check_schema(schema)
-        assert (tool["strict"], schema["additionalProperties"], schema["required"]) == (True, False, [*schema["properties"]])
+        assert (tool["strict"], schema["additionalProperties"], schema["required"]) == (
+            True,
+            False,
+            [*schema["properties"]],
+        )
     [search] = memory.tools("openai-responses", "archival_memory_search", strict=True)
     arguments = dict.fromkeys(search["parameters"]["properties"]) | {"query": "x"}
     Draft202012Validator(search["parameters"]).validate(arguments)
