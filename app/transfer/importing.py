@@ -1,0 +1,59 @@
+"""The one way in for whole memories: an export, a Letta agent file or a Letta Code folder."""
+
+import os
+from pathlib import Path
+
+from memshelf.archival.lance import resolve_location
+from memshelf.base.store import open_store
+from memshelf.base.text import check_name
+from memshelf.transfer.agent_file import read_agent_file
+from memshelf.transfer.backup import Backup, is_export
+from memshelf.transfer.export import Contents, Progress
+from memshelf.transfer.files import located_at
+from memshelf.transfer.letta_code import read_memory_folder
+from memshelf.transfer.moving_in import Imported, move_in
+from memshelf.transfer.restore import restore
+
+Place = str | os.PathLike[str]
+
+
+def import_memory(
+    source: Place,
+    store: Place | None = None,
+    *,
+    archive: Place | None = None,
+    agent: str = "default",
+    config: Place = "blocks.yaml",
+    edited: bool = False,
+    encoding: str | None = None,
+    progress: Progress | None = None,
+) -> Imported:
+    """Import all of it or nothing, and overwrite nothing.
+
+    Args:
+        source: An export, a Letta agent file, or a Letta Code memory folder.
+        store: As for `Memory`. It is created if it is new.
+        archive: As for `Memory`.
+        agent: The name for Letta's first agent. An export's agents keep theirs.
+        config: Where to write the definitions of Letta's first agent.
+        edited: Take an export that no longer matches its checksum, if its rows make sense.
+        encoding: Of Letta's files, in place of the detected one.
+        progress: Called with each further number of rows read.
+    """
+
+    def put(backup: Backup) -> Contents:
+        opened = open_store(store or os.environ.get("MEMSHELF_STORE") or ".memshelf")
+        location = os.fspath(archive) if archive else os.environ.get("MEMSHELF_ARCHIVE") or None
+        return restore(opened, resolve_location(opened, location), backup, progress)
+
+    path = Path(source).expanduser()
+    if path.is_dir() or not is_export(path):
+        with located_at(path):
+            letta = read_memory_folder(path, encoding) if path.is_dir() else read_agent_file(path, encoding)
+        return move_in(letta, path, check_name(agent, "The agent's name"), Path(config).expanduser(), put)
+
+    backup = Backup(path, edited)
+    backup.check(progress)
+    added = put(backup)
+    note = f"Imported {added}." if added.rows else "The store has all of this already."
+    return Imported(backup.contents.agents, notes=[note])
