@@ -15,11 +15,13 @@ from memshelf.base.text import check_name
 from memshelf.base.tokens import TokenCounter, count_tokens
 from memshelf.blocks import working
 from memshelf.blocks.advisor import Llm
+from memshelf.blocks.context.conversation import Conversation, Listing, list_conversations
 from memshelf.blocks.core import Core
 from memshelf.blocks.definitions import Source, load_definitions
 from memshelf.blocks.draft import Action
 from memshelf.blocks.handles import Blocks
 from memshelf.blocks.health import measure
+from memshelf.blocks.llm import EndpointLlm
 from memshelf.blocks.rendering import Meter
 from memshelf.blocks.selection import Strategy, render_within
 from memshelf.blocks.settings import Definitions, EmbedderChoice
@@ -28,7 +30,7 @@ from memshelf.blocks.state import TaskState
 from memshelf.blocks.tiers import Entries, Item
 from memshelf.cycle import Cycle
 from memshelf.report import Report
-from memshelf.tools.catalog import TOOLS
+from memshelf.tools.catalog import SHORT_NAMES, TOOLS
 from memshelf.tools.declaration import Arguments
 from memshelf.tools.providers import Json, Provider
 from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
@@ -48,7 +50,7 @@ class Memory:
         agent: Whose memory this is. Agents in one store see only their own, and shared blocks.
         archive: A folder or an s3:// URL for LanceDB. By default $MEMSHELF_ARCHIVE, or else inside the store.
         clock: Returns the time, as an aware datetime.
-        rethinker: Any LLM, as a function from a prompt to its answer.
+        rethinker: In place of the definitions' `llm`, any function from a prompt to its answer.
         embedder: In place of the definitions' `embedder`: the same setting, or an object with `name` and `embed`.
         token_counter: In place of tiktoken, a function from text to its number of tokens.
         lazy: Apply changed definitions at the first read or write instead of now, so that a dry run can show them.
@@ -76,7 +78,7 @@ class Memory:
             View(agent, "", loaded),
             clock=clock or system_clock,
             meter=Meter(token_counter or count_tokens),
-            rethinker=rethinker,
+            rethinker=rethinker or (EndpointLlm(loaded.llm, loaded.rethink_timeout) if loaded.llm else None),
             embedder=_choose_embedder(loaded, embedder),
             archive_location=os.fspath(archive) if archive else os.environ.get("MEMSHELF_ARCHIVE") or None,
         )
@@ -160,6 +162,14 @@ class Memory:
         state = TaskState(self.core, label, "" if job is None else check_name(job, "The job id"))
         self.core.job = state.job
         return state
+
+    def conversation(self, id: str) -> Conversation:
+        """The conversation with that id. Its first message starts it."""
+        return Conversation(self.core, id, self.toolbox, [*TOOLS, *SHORT_NAMES])
+
+    def conversations(self) -> list[Listing]:
+        """Each conversation's id, number of messages and last change, newest first."""
+        return list_conversations(self.core)
 
     def close(self) -> None:
         """Stop background work. Every write was durable already, so forgetting to close loses no text."""

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from memshelf.base.errors import ModelError
+from memshelf.base.errors import MemshelfError, ModelError
 from memshelf.blocks.block import Block
 from memshelf.blocks.condense import rethink_prompt, usable_answer
 from memshelf.blocks.topics import Topic, find_topics
@@ -94,5 +94,7 @@ def ask_llm(llm: Llm, prompt: str, timeout: float) -> str | None:
     try:
         return answer.result(timeout)
     except Exception as error:
-        logger.warning("Going on without the LLM, which failed with %s.", type(error).__name__)
+        # Another library's message may quote a key or the prompt.
+        cause = str(error) if isinstance(error, MemshelfError) else f"It failed with {type(error).__name__}."
+        logger.warning("Going on without the LLM. %s", cause)
         return None

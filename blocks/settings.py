@@ -1,7 +1,9 @@
 """Every setting of the definitions, with its default and its checks."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
@@ -23,6 +25,7 @@ from memshelf.base.quantities import is_share, parse_count, parse_duration, pars
 from memshelf.base.text import check_name, check_text
 
 WARNING_SHARE = 0.8
+_REPLY_TOKENS = 500, 8_000  # by default the reply gets a sixteenth of the window, within these bounds
 
 
 def _word(value: object) -> object:
@@ -49,6 +52,20 @@ def _zone_name(name: str) -> str:
     if name.lower() not in zones:
         raise InputError(f"{name!r} is not a time zone such as Europe/Paris. {suggest(name, sorted(zones))}")
     return zones[name.lower()]
+
+
+# These two never repeat the value in an error, since it may be a key in the wrong place.
+def _variable_name(name: object) -> object:
+    if not isinstance(name, str) or not re.fullmatch("[A-Z_][A-Z0-9_]{0,63}", name):
+        raise InputError("Give the name of an environment variable in capitals, such as OPENAI_API_KEY, not the key.")
+    return name
+
+
+def _endpoint(url: object) -> object:
+    parts = urlsplit(url if isinstance(url, str) else "")
+    if parts.scheme not in ("http", "https") or not parts.netloc or "@" in parts.netloc or parts.query:
+        raise InputError("Give a URL such as http://localhost:11434/v1, with no key in it. A key goes in api_key_env.")
+    return url
 
 
 Count = Annotated[int, BeforeValidator(parse_count)]
@@ -239,24 +256,62 @@ class EmbedderChoice(Settings):
         return {"engine": value} if isinstance(value, str) else value
 
 
+class LlmSettings(Settings):
+    model: Annotated[str, BeforeValidator(lambda name: check_name(name, "The model"))]
+    base_url: Annotated[str, BeforeValidator(_endpoint)] | None = None
+    api_key_env: Annotated[str, BeforeValidator(_variable_name)] | None = None
+
+    @classmethod
+    def expand(cls, value: object) -> object:
+        if isinstance(value, dict):  # else pydantic's own error would quote all that was given
+            return value if "model" in map(setting_name, value) else value | {"model": ""}
+        return {"model": value}
+
+
+class ConversationSettings(Settings):
+    pruning: Annotated[Literal["fifo", "sliding_window", "summarize"], BeforeValidator(setting_name)] = "fifo"
+    turns: Positive = 10
+    reply: Positive | None = None
+    max_message: Annotated[Positive, Field(ge=100)] | None = None
+    knowledge: Count = 1_000
+    knowledge_position: Annotated[Literal["beside_message", "before_history"], BeforeValidator(setting_name)] = (
+        "beside_message"
+    )
+
+    @model_validator(mode="after")
+    def _counts_turns_only_when_sliding(self) -> Self:
+        if "turns" in self.model_fields_set and self.pruning != "sliding_window":
+            raise InputError("turns applies only with pruning: sliding_window. Add that, or remove turns.")
+        return self
+
+
 class Definitions(Settings):
     context_window: Positive = 32_000
     reserve: Count = 0
     budget: Share = 0.8
     timezone: Annotated[str, AfterValidator(_zone_name)] = "UTC"
     embedder: EmbedderChoice = Field(default_factory=EmbedderChoice)
+    llm: LlmSettings | None = None
     rethink_timeout: Seconds = 20.0
+    conversation: ConversationSettings = Field(default_factory=ConversationSettings)
     blocks: Annotated[dict[Label, BlockSettings], Field(max_length=limits.BLOCKS)] = {}
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:
         if self.reserve >= self.context_window:
             raise InputError("The reserve takes the whole context_window. Lower it.")
+        if self.reply_tokens >= self.context_window:
+            raise InputError("The conversation's reply takes the whole context_window. Lower it.")
         return self
 
     @cached_property
     def token_budget(self) -> int:
         return int(round((self.context_window - self.reserve) * self.budget, 6))
+
+    @cached_property
+    def reply_tokens(self) -> int:
+        window, (least, most) = self.context_window, _REPLY_TOKENS
+        return self.conversation.reply or min(max(window // 16, least), most, window // 4)
 
     @cached_property
     def zone(self) -> ZoneInfo:

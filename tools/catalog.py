@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from memshelf.base.errors import NotFoundError
+from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.text import check_tags
 from memshelf.blocks import working
+from memshelf.blocks.context.log import ARCHIVED_ROLES, role_tag
 from memshelf.blocks.core import Core
 from memshelf.blocks.handles import BlockHandle, Blocks
 from memshelf.blocks.health import measure
@@ -181,7 +182,9 @@ def memory_view(core: Core, label: str, offset: int = 0) -> object:
 @tool("manage", "adds")
 def memory_open(core: Core, label: str) -> object:
     """Bring a parked block's text back into view."""
-    return BlockHandle(core, label).open()
+    block = BlockHandle(core, label)
+    # Many hosts hold the prompt fixed for a run, or have none of ours, so the reply carries the text.
+    return f"{block.open()}\n{page_of(core, block.value, 0)}"
 
 
 @tool("manage", "changes", default=False)
@@ -216,3 +219,20 @@ def memory_link(core: Core, id: str, other_id: str) -> object:
 def state_update(core: Core, label: str, fields: Annotated[dict[str, Any], BeforeValidator(_unquoted)]) -> object:
     """Set fields of a task-state block. The goal and the budget cannot be changed."""
     return TaskState(core, label, core.job).update(fields)
+
+
+@tool("working", "reads", default=False)
+def conversation_search(
+    core: Core,
+    query: str,
+    roles: Annotated[Words, Field(description="user, assistant or tool")] = None,
+    limit: int = 10,
+    start_date: Time = None,
+    end_date: Time = None,
+) -> object:
+    """Search past messages, also those that have left the prompt."""
+    wanted = [role.lower() for role in roles or ARCHIVED_ROLES]
+    for role in set(wanted).difference(ARCHIVED_ROLES):
+        raise InputError(f"There is no role {role!r:.40}. {suggest(role, ARCHIVED_ROLES)}")
+    hits = core.archive.search(query, limit, tags=map(role_tag, wanted), start=start_date or None, end=end_date or None)
+    return list_hits(core, hits, query)

@@ -1,0 +1,36 @@
+"""Runs the tool calls in a provider's reply."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+from memshelf.blocks.advisor import logger
+from memshelf.blocks.context.forms import joined, tool_result
+from memshelf.blocks.context.head import Toolbox
+from memshelf.blocks.context.incoming import Incoming
+from memshelf.blocks.context.parts import Json, Part, read_message
+
+Functions = Mapping[str, Callable[..., object]]
+
+
+def run_calls(reply: Sequence[Incoming], toolbox: Toolbox, functions: Functions) -> list[Json]:
+    """Every call gets a result, even one that fails, or the provider would refuse the next request."""
+    results = []
+    for body, _ in reply:
+        message = read_message(body)
+        for call in message.of_kind("call"):
+            if call.name in functions:
+                text, is_error = _run(functions[call.name], call)
+            else:
+                result = toolbox.call(call.name, call.text)
+                text, is_error = result.text, result.is_error
+            results.append(tool_result(message.form, call.id, text, is_error=is_error))
+    return joined(results, message.form) if results else []
+
+
+def _run(function: Callable[..., object], call: Part) -> tuple[str, bool]:
+    try:
+        value = function(**json.loads(call.text.strip() or "{}", strict=False))
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), False
+    except Exception as error:
+        logger.warning("The tool %r failed.", call.name, exc_info=True)
+        return f"Error: {type(error).__name__}: {error}", True

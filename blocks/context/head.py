@@ -1,0 +1,122 @@
+"""The head of a request: the system prompt, the tools and the blocks, and the room that they leave."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from typing import Any, Protocol
+
+from memshelf.base.errors import DoesNotFitError
+from memshelf.base.tokens import TokenCounter
+from memshelf.blocks.block import escape
+from memshelf.blocks.context.parts import Form, Json
+from memshelf.blocks.context.state import Frame, Options
+from memshelf.blocks.core import Core
+from memshelf.blocks.selection import render_within
+from memshelf.blocks.snapshot import Snapshot
+
+# Unless the host chooses, the first of these that leaves room is offered.
+DEFAULT_TOOLS = "default, conversation_search"
+_FEWER_TOOLS = "memory_insert, memory_replace, memory_view, archival_memory_search, conversation_search"
+
+_FRAMING = 40  # tokens around the system prompt and the reply
+_LEAST_ROOM = 200  # tokens for messages, below which there can be no conversation
+_FAIR_ROOM = 800, 16  # blocks give way to leave this many tokens for messages, or this part of the window
+_TRIMMED = "\nSome entries are left out for lack of room. memory_view reads a whole block."
+
+
+class Result(Protocol):
+    @property
+    def text(self) -> str: ...
+    @property
+    def is_error(self) -> bool: ...
+
+
+class Toolbox(Protocol):
+    """What a conversation needs of the memory tools, which live a layer above it."""
+
+    @property
+    def tools(self) -> Mapping[str, Any]: ...
+    def schemas(self, provider: Form, *, strict: bool) -> list[Json]: ...
+    def call(self, name: str, arguments: str) -> Result: ...
+
+
+Toolboxes = Callable[[str | Iterable[str]], Toolbox]
+
+
+@dataclass(frozen=True)
+class Head:
+    core: Core
+    toolboxes: Toolboxes
+    options: Options
+    snapshot: Snapshot
+
+    @cached_property
+    def basis(self) -> str:
+        """What a frame depends on. Another provider's form can share it."""
+        view = self.snapshot.view
+        given = json.dumps([self.options[1:], view.definitions.as_json], sort_keys=True)
+        return sha256(given.encode()).hexdigest()[:16]
+
+    def system(self, frame: Frame) -> str:
+        return "\n\n".join(text for text in (self.options.system, frame.blocks, frame.recap) if text)
+
+    def tools(self, groups: str | list[str]) -> str:
+        """The declarations, as JSON."""
+        provider, _, own, _, strict = self.options
+        return json.dumps(self.toolboxes(groups).schemas(provider, strict=strict) + own.get(provider, []))
+
+    def tokens(self, frame: Frame) -> dict[str, int]:
+        texts = self.options.system, self.tools(frame.groups), frame.blocks, frame.recap
+        system, tools, blocks, summary = (counted(self.core.meter.count, text) for text in texts)
+        return {"system": system + _FRAMING, "tools": tools, "blocks": blocks, "summary": summary}
+
+    def room(self, frame: Frame) -> int:
+        """Tokens left for messages and inserts."""
+        definitions = self.snapshot.view.definitions
+        return definitions.context_window - definitions.reply_tokens - sum(self.tokens(frame).values())
+
+    def new_frame(self) -> Frame:
+        """A frame with no recap. If room is short the lowest-scoring entries give way, and after them the tools."""
+        definitions, chosen = self.snapshot.view.definitions, self.options.groups
+        window, settings = definitions.context_window, definitions.conversation
+        choices: list[str | list[str]] = [DEFAULT_TOOLS, _FEWER_TOOLS, []] if chosen is None else [chosen]
+        fair = max(_FAIR_ROOM[0], window // _FAIR_ROOM[1])
+        for groups, least in [*((groups, fair) for groups in choices[:2]), *((g, _LEAST_ROOM) for g in choices[-2:])]:
+            frame = Frame(secrets.token_hex(8), self.basis, "", [], "", groups, 0, 0)
+            if (blocks := self._blocks_within(self.room(frame) - least)) is not None:
+                frame = frame._replace(blocks=blocks, hidden=self._missing_from(blocks))
+                half = self.room(frame) // 2
+                longest = min(settings.max_message or window // 4, half)
+                return frame._replace(knowledge=min(settings.knowledge, half), longest=longest)
+        tokens = self.tokens(frame._replace(blocks=self.snapshot.rendered))
+        raise DoesNotFitError(
+            f"A window of {window:,} tokens has no room for messages: the system prompt takes {tokens['system']:,}, "
+            f"the tools {tokens['tools']:,}, the blocks {tokens['blocks']:,} and the reply "
+            f"{definitions.reply_tokens:,}. Shorten the prompt or the pinned text, offer fewer tools, "
+            "or raise context_window."
+        )
+
+    def _blocks_within(self, tokens: int) -> str | None:
+        meter = self.core.meter
+        if counted(meter.count, self.snapshot.rendered) <= tokens:
+            return self.snapshot.rendered
+        try:
+            return render_within(self.snapshot, meter, "balanced", tokens - meter.count(_TRIMMED)) + _TRIMMED
+        except DoesNotFitError:
+            return None
+
+    def _missing_from(self, rendered: str) -> list[str]:
+        if rendered == self.snapshot.rendered:
+            return []
+        lines = set(rendered.split("\n"))
+        entries = (entry for block in self.snapshot.live() if block.status == "open" for entry in block.entries)
+        return [entry.id for entry in entries if not lines.issuperset(escape(entry.text).split("\n"))]
+
+
+@lru_cache(maxsize=512)
+def counted(count: TokenCounter, text: str) -> int:
+    """The tokens of a text that is in request after request."""
+    return count(text)
