@@ -15,8 +15,9 @@ from memshelf.blocks.block import Block
 from memshelf.blocks.core import Core
 from memshelf.blocks.draft import Draft
 from memshelf.blocks.entries import Entry
+from memshelf.blocks.lines import is_finished, leading_date
 from memshelf.blocks.repeats import redundant
-from memshelf.blocks.rotation import movable
+from memshelf.blocks.rotation import movable, oldest_first
 from memshelf.blocks.settings import WARNING_SHARE
 from memshelf.blocks.snapshot import View
 from memshelf.blocks.topics import find_topics
@@ -105,6 +106,15 @@ def measure(core: Core) -> Sizes:
     return Sizes(snapshot.view.agent, tokens, budget, window, health_of(share), sizes, warnings)
 
 
+def leaving_order(draft: Draft, block: Block) -> list[Entry]:
+    """The entries that may leave when room is needed, the first to go first."""
+    settings = block.settings
+    if settings.rejects:
+        return []
+    first_move = next((action for action in settings.overflow if action in ("rotate", "archive")), None)
+    return (oldest_first if settings.rotate or first_move == "rotate" else lowest_first)(draft, block)
+
+
 def _size(draft: Draft, block: Block) -> BlockSize:
     def listed(entries: list[Entry]) -> list[EntrySize]:
         return [
@@ -130,8 +140,8 @@ def _size(draft: Draft, block: Block) -> BlockSize:
         parked=block.status == "parked",
         read_only=settings.read_only,
         shared=settings.shared,
-        next_out=[] if settings.rejects else listed(lowest_first(draft, block)),
-        largest=listed(sorted(block.entries, key=lambda entry: -len(entry.text))),
+        next_out=listed(leaving_order(draft, block)),
+        largest=listed(sorted(block.entries, key=lambda entry: -draft.meter.count(entry.text))),
     )
 
 
@@ -150,12 +160,21 @@ def _warnings(connection: Connection, view: View, draft: Draft, block: Block, si
         yield WarningSign(label, "near the limit", f"{size.share:.0%} full", action)
     if size.health != "healthy" and not settings.shared and len(topics := find_topics(texts, None, MOST_TOPICS)) > 1:
         yield WarningSign(label, "several topics", ", ".join(topic.name for topic in topics), "split")
-    cutoff = draft.now - _STALE_DAYS * DAY
-    if stale := sum(entry.at < cutoff and (entry.used_at < cutoff or not entry.uses) for entry in movable(block)):
+    if not settings.rotate and (stale := _stale_entries(draft, block, is_crowded=size.health != "healthy")):
         detail = f"{counted(stale, 'entry', 'entries')} over {_STALE_DAYS} days old"
         yield WarningSign(label, "stale entries", detail, "rotate")
     if not settings.rotate and (writes := _writes_until_full(connection, view, block, draft.now)):
         yield WarningSign(label, "growing fast", f"full in about {counted(writes, 'write')}", "rotate")
+
+
+def _stale_entries(draft: Draft, block: Block, *, is_crowded: bool) -> int:
+    """Old events and finished tasks go stale. A name or an address does not, so it counts only once room is short."""
+    cutoff = draft.now - _STALE_DAYS * DAY
+    old = [entry for entry in movable(block) if entry.at < cutoff and (entry.used_at < cutoff or not entry.uses)]
+    zone = draft.definitions.zone
+    return sum(
+        is_crowded or is_finished(entry.text) or leading_date(entry.text, zone, draft.now) is not None for entry in old
+    )
 
 
 def _writes_until_full(connection: Connection, view: View, block: Block, now: float) -> int | None:

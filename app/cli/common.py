@@ -1,21 +1,27 @@
 """What all commands share: the group, the options that say which memory, and the way errors and data are shown."""
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime
 from functools import wraps
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from memshelf.base.errors import MemshelfError
+from memshelf.base.errors import MemshelfError, NotFoundError, suggest
 from memshelf.base.text import printable
 
 if TYPE_CHECKING:
     from memshelf.memory import Memory
 
 DEFAULT_CONFIG = "blocks.yaml"
+DEFAULT_STORE = ".memshelf"
+DEFAULT_AGENT = "default"
 
 
 @dataclass(frozen=True)
@@ -25,18 +31,91 @@ class Where:
     archive: str | None
     agent: str
 
+    @property
+    def location(self) -> str:
+        return self.store or DEFAULT_STORE
+
+    @property
+    def file(self) -> str | None:
+        """The definitions that were named, or else found in the current folder."""
+        return self.config or (DEFAULT_CONFIG if Path(DEFAULT_CONFIG).exists() else None)
+
     def open(self, *, lazy: bool = False) -> "Memory":
-        """The memory. With no definitions at hand, an existing store's own are used."""
+        """The memory, which is created if it is new. With no definitions at hand, the store's own are used."""
+        if self.file is None:
+            self.require_agent()
+        return self._memory(self.file, lazy)
+
+    def existing(self, *, lazy: bool = False, preview: bool = True) -> "Memory":
+        """The memory, for a command that must not create one. Before first use it is a preview of the definitions."""
+        if preview and self.file and self._is_unused():
+            note(f"Nothing is stored in {self._shown} yet. This is how {self.file} starts out.")
+            return self.scratch()
+        self.require_agent()
+        if self.config or (self.agent, self.location) == (DEFAULT_AGENT, DEFAULT_STORE):
+            return self._memory(self.file, lazy)
+        # The file that happens to be here may be another agent's, and a look at this one must not redefine it.
+        memory = self._memory(None, lazy)
+        if self.file and not _defines(self.file, memory):
+            note(f"Using the definitions last applied to this agent. To apply {self.file}, add --config {self.file}.")
+        return memory
+
+    def scratch(self, *, lazy: bool = False) -> "Memory":
+        """The definitions on an empty store that is deleted when the command ends."""
+        from tempfile import TemporaryDirectory
+
+        folder = click.get_current_context().with_resource(TemporaryDirectory(ignore_cleanup_errors=True))
+        return Where(None, folder, f"{folder}/archive", self.agent)._memory(self.file or DEFAULT_CONFIG, lazy)
+
+    def agents(self) -> list[str]:
+        """The agents in the store, if there is one."""
+        from sqlalchemy import select
+
+        from memshelf.base.schema import scopes
+        from memshelf.base.store import open_store
+
+        if "://" not in self.location and not Path(self.location, "memory.db").expanduser().exists():
+            return []
+        with open_store(self.location).read() as connection:
+            return sorted(connection.scalars(select(scopes.c.agent).where(scopes.c.definitions.is_not(None))))
+
+    def require_agent(self) -> None:
+        agents = self.agents()
+        if not agents:
+            start = "maintain" if self.file else "init"
+            raise NotFoundError(
+                f"There is no memory in {self._shown}. Check --store, or begin with `memshelf {start}`."
+            )
+        if self.agent not in agents:
+            raise NotFoundError(f"There is no agent {self.agent!r} in {self._shown}. {suggest(self.agent, agents)}")
+
+    @property
+    def _shown(self) -> str:
+        return "that database" if "://" in self.location else self.location  # a URL may hold a password
+
+    def _is_unused(self) -> bool:
+        is_mistyped = self.store and "://" not in self.store and not Path(self.store).expanduser().is_dir()
+        return not is_mistyped and not self.agents()
+
+    def _memory(self, config: str | None, lazy: bool) -> "Memory":
         from memshelf.memory import Memory
 
-        store = self.store or ".memshelf"
-        has_only_store = not Path(DEFAULT_CONFIG).exists() and ("://" in store or Path(store).exists())
-        config = self.config or (None if has_only_store else DEFAULT_CONFIG)
-        return Memory(config, store, self.agent, archive=self.archive, lazy=lazy)
+        return Memory(config, self.location, self.agent, archive=self.archive, lazy=lazy)
+
+
+def _defines(file: str, memory: "Memory") -> bool:
+    from memshelf.blocks.definitions import load_definitions
+
+    try:
+        return load_definitions(file).as_json == memory.core.view.definitions.as_json
+    except MemshelfError:
+        return False
 
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):  # stored text may be beyond the terminal's encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except MemshelfError as error:
@@ -55,7 +134,7 @@ def located(command: Callable[..., object]) -> Callable[..., object]:
     @click.option("--config", envvar="MEMSHELF_CONFIG", metavar="FILE", help="The definitions. [default: blocks.yaml]")
     @click.option("--store", envvar="MEMSHELF_STORE", help="A folder or a postgresql:// URL. [default: .memshelf]")
     @click.option("--archive", envvar="MEMSHELF_ARCHIVE", help="A folder or an s3:// URL. [default: in the store]")
-    @click.option("--agent", envvar="MEMSHELF_AGENT", default="default", show_default=True, help="Whose memory.")
+    @click.option("--agent", envvar="MEMSHELF_AGENT", default=DEFAULT_AGENT, show_default=True, help="Whose memory.")
     @wraps(command)
     def with_place(config: str | None, store: str | None, archive: str | None, agent: str, **options: Any) -> object:
         return command(Where(config, store, archive, agent), **options)
@@ -66,8 +145,38 @@ def located(command: Callable[..., object]) -> Callable[..., object]:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def print_json(data: object) -> None:
-    def plain(value: Any) -> object:
-        return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value.isoformat()
+def print_json(data: object, *, indent: int | None = 2) -> None:
+    click.echo(json.dumps(_plain(data), indent=indent))
 
-    click.echo(json.dumps(data, indent=2, default=plain))
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(value, "_asdict"):  # json would write a named tuple as a list
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def say(text: object) -> None:
+    """Print text that may hold stored text, so that it cannot steer the terminal."""
+    click.echo(printable(str(text)))
+
+
+def note(text: str) -> None:
+    """A remark for the person, which stays out of piped output."""
+    click.echo(printable(text), err=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write the file into a plain error."""
+    try:
+        yield
+    except FileExistsError:
+        raise click.ClickException(f"{path} already exists, and was left as it is. Choose another name.") from None
+    except OSError as error:
+        raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""`memshelf demo`: six months of a scripted support agent's memory."""

@@ -1,0 +1,1 @@
+"""Draws reports, hits and changes with rich."""
