@@ -7,17 +7,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
+from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select
 
 from memshelf.archival.embedders import Embedder
 from memshelf.archival.filters import Filter
 from memshelf.archival.inbox import NewPassage, add_passages, change_passage
-from memshelf.archival.lance import resolve_location
+from memshelf.archival.lance import MissingPassageError, resolve_location
 from memshelf.archival.passages import FACT_COLUMNS, Facts, Hit, Passage
 from memshelf.archival.reading import WITH_TEXT, read_links, read_page, read_passages
+from memshelf.archival.rebuild import Track, finish_purge, purge_is_unfinished, reindex
 from memshelf.archival.shelf import Shelf, get_shelf
 from memshelf.archival.upkeep import Progress
 from memshelf.archival.worker import BATCH
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from memshelf.archival.vectors import Floats
 
 Tags = str | Iterable[str] | None
+Result = TypeVar("Result")
 
 _KEYS = ("text", "tags", "at", "author", "metadata", "importance", "ttl", "conversation")
 _INSERT_BATCH = 2_000
@@ -63,7 +66,7 @@ class Archive:
         before_read: Callable[[], object],
     ) -> None:
         self._store, self._scopes, self._embedder = store, list(scopes), embedder
-        self._location = resolve_location(store, location)
+        self.location = resolve_location(store, location)
         self._clock, self._zone, self._before_read = clock, zone, before_read
         self._recalls: Counter[str] = Counter()
         self._counting = threading.Lock()
@@ -156,7 +159,9 @@ class Archive:
         wanted = Filter(now.timestamp(), check_tags(tags), tag_match_mode == "all", author, first, last)
 
         self._before_read()
-        found, has_links = self._shelf.searcher.search(self._scopes, query, now, wanted, top_k, also)
+        found, has_links = _past_a_purge(
+            lambda: self._shelf.searcher.search(self._scopes, query, now, wanted, top_k, also)
+        )
         linked: Mapping[str, list[str]] = {}
         if has_links:
             with self._store.read() as connection:
@@ -178,7 +183,8 @@ class Archive:
         self._before_read()
         with self._store.read() as connection:
             facts = self._facts(connection, id)
-        return self._read(WITH_TEXT.where(passages.c.scope == facts.scope, passages.c.id == id))[0]
+        found = self._read(WITH_TEXT.where(passages.c.scope == facts.scope, passages.c.id == id))
+        return found[0] if found else self.get(id)  # it was purged just now
 
     def latest(self, n: int = 10) -> list[Passage]:
         """The last visible passages to arrive, newest first."""
@@ -278,9 +284,24 @@ class Archive:
     def maintain(self, progress: Progress | None = None) -> None:
         """Embed what waits, move it to LanceDB, and keep up the files and indexes. With no model, it all waits on."""
         upkeep = self._shelf.upkeep
+        if purge_is_unfinished(self._store):
+            with self._store.maintainer():
+                finish_purge(self._store, upkeep.lance)
         with suppress(ModelError):
             upkeep.embed(progress=progress)
             upkeep.drain(wait=True)
+
+    def reindex(self, track: Track | None = None) -> int:
+        """Embed the whole store's passages with this embedder, if they have another's vectors. Returns how many.
+
+        It can be stopped and run again. Until it ends, processes with the old embedder go on as before.
+        """
+        upkeep = self._shelf.upkeep
+        with self._store.maintainer():
+            count = reindex(upkeep, track)
+        upkeep.embed()
+        upkeep.drain(wait=True)
+        return count
 
     def close(self) -> None:
         if not self._wrote or self._store.was_removed():
@@ -296,7 +317,7 @@ class Archive:
 
     @property
     def _shelf(self) -> Shelf:
-        return get_shelf(self._store, self._location, self._embedder)
+        return get_shelf(self._store, self.location, self._embedder)
 
     def _add(self, new: Sequence[NewPassage], progress: Progress | None = None) -> list[str]:
         now = self._clock().timestamp()
@@ -320,7 +341,8 @@ class Archive:
 
     def _read(self, statement: Any) -> list[Passage]:
         with self._store.read() as connection:
-            return [passage for _, passage in read_passages(connection, self._shelf.lance, statement, self._scopes)]
+            found = _past_a_purge(partial(read_passages, connection, self._shelf.lance, statement, self._scopes))
+        return [passage for _, passage in found]
 
     def _visible(self, ids: set[str]) -> dict[str, Passage]:
         found = self._read(WITH_TEXT.where(self._ours(), self._shown(), passages.c.id.in_(ids))) if ids else []
@@ -331,7 +353,8 @@ class Archive:
             after = 0
             while True:
                 with self._store.read() as connection:
-                    page = read_page(connection, self._shelf.lance, scope, after, self._scopes, self._shown())
+                    lance, shown = self._shelf.lance, self._shown()
+                    page = _past_a_purge(partial(read_page, connection, lance, scope, after, self._scopes, shown))
                 if not page:
                     break
                 yield from (passage for _, passage in page)
@@ -353,6 +376,14 @@ class Archive:
         scope, other_scope = (self._facts(connection, each).scope for each in (id, other_id))
         scope = scope if scope == other_scope else self._scopes[0]
         return [{"scope": scope, "id": id, "other_id": other_id}, {"scope": scope, "id": other_id, "other_id": id}]
+
+
+def _past_a_purge(read: Callable[[], Result]) -> Result:
+    """A purge may take a passage between the reading of its facts and of its text. A second try does not list it."""
+    try:
+        return read()
+    except MissingPassageError:
+        return read()
 
 
 def _arguments(item: object) -> Mapping[str, Any]:

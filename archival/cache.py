@@ -12,7 +12,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sqlalchemy import select
+
 from memshelf.archival.passages import Content
+from memshelf.base.schema import scopes
 from memshelf.base.store import Store
 
 _HEADER = struct.Struct("<QQI")  # the sizes of the listing and the vectors, and their checksum
@@ -56,11 +59,22 @@ def extend_cache(store: Store, scope: str, epoch: str, contents: Mapping[str, Co
 
 
 def drop_cache(store: Store, scope: str) -> None:
-    """Delete the scope's files, of every epoch. They hold text, so a purge must call this."""
+    """Delete the scope's files, of every epoch."""
     if store.folder is not None:
         pattern = _path(store.folder, scope, "*")
         for path in pattern.parent.glob(pattern.name):
             path.unlink(missing_ok=True)
+
+
+def drop_stale_caches(store: Store) -> None:
+    """Delete the files of every epoch that has ended. They hold text, so a purge must call this."""
+    if store.folder is not None:
+        paths = list(store.folder.glob("cache/*"))
+        with store.read() as connection:
+            epochs = set(connection.scalars(select(scopes.c.epoch)))
+        for path in paths:
+            if path.suffix[1:] not in epochs:
+                path.unlink(missing_ok=True)
 
 
 def _path(folder: Path, scope: str, epoch: str) -> Path:

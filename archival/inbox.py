@@ -12,6 +12,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from memshelf.base.quantities import PRIORITIES
 from memshelf.base.schema import inbox, passages, scopes
+from memshelf.base.scopes import create_scope
 
 _IDS_PER_QUERY = 500
 
@@ -95,5 +96,8 @@ def change_passage(connection: Connection, scope: str, passage_id: str, **facts:
 
 def _advance(connection: Connection, scope: str, steps: int) -> int:
     """Lock the scope, take that many passage revisions, and return the first."""
-    last: int = connection.execute(_ADVANCE, {"scope": scope, "steps": steps}).scalar_one()
+    last: int | None = connection.scalar(_ADVANCE, {"scope": scope, "steps": steps})
+    if last is None:  # the agent was purged while this process had it open, and starts afresh
+        create_scope(connection, scope, scope.partition(":")[2])
+        return _advance(connection, scope, steps)
     return last - steps + 1

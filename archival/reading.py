@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tuple_
 
 from memshelf.archival.lance import LanceArchive
 from memshelf.archival.passages import FACT_COLUMNS, Facts, Passage
@@ -36,6 +36,20 @@ def stream_passages(
             after = page[-1][0].position
 
 
+def drained(store: Store) -> Iterator[Facts]:
+    """The keys of all the passages that have left the inbox. Only the maintainer can be sure that none moves."""
+    key = passages.c.scope, passages.c.position
+    listed = select(passages.c.scope, passages.c.id, passages.c.position, passages.c.at).order_by(*key).limit(10 * PAGE)
+    listed, after = listed.select_from(passages.outerjoin(inbox, IN_INBOX)).where(inbox.c.id.is_(None)), ("", 0)
+    while True:
+        with store.read() as connection:
+            page = [Facts(*row) for row in connection.execute(listed.where(tuple_(*key) > after))]
+        if not page:
+            return
+        yield from page
+        after = page[-1].scope, page[-1].position
+
+
 def read_page(
     connection: Connection,
     lance: LanceArchive,
@@ -54,10 +68,10 @@ def read_passages(
 ) -> list[tuple[Facts, Passage]]:
     """The passages that a narrowed `WITH_TEXT` selects."""
     rows = [(Facts._make(row[:-1]), row[-1]) for row in connection.execute(statement)]
-    drained = iter(lance.contents([facts for facts, text in rows if text is None], vectors=False))
+    moved = iter(lance.contents([facts for facts, text in rows if text is None], vectors=False))
     linked = read_links(connection, scopes, [facts.id for facts, _ in rows])
     return [
-        (facts, facts.passage(next(drained).text if text is None else text, linked[facts.id])) for facts, text in rows
+        (facts, facts.passage(next(moved).text if text is None else text, linked[facts.id])) for facts, text in rows
     ]
 
 

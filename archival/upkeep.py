@@ -2,8 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from itertools import groupby
 from weakref import WeakValueDictionary
 
@@ -17,17 +16,17 @@ from memshelf.archival.reading import IN_INBOX
 from memshelf.archival.words import terms
 from memshelf.base.errors import ConfigError
 from memshelf.base.schema import facts, inbox, passages, scopes
-from memshelf.base.store import Store, insert
+from memshelf.base.store import Store, get_fact, insert
 
 Progress = Callable[[int], object]
 
 EXACT_CHUNKS = 150_000  # a scope with no more than this is cached, and searched exactly from memory
+EMBEDDER_FACT = "embedder"
 NO_EMBEDDER = "none"
 
 _EMBED_BATCH = 128
 _DRAIN_BATCH = 10_000
 _BATCH_CHARACTERS = 1_000  # on average; a batch of longer passages is cut short
-_MAINTAINER_LOCK = 0x6D656D01  # a PostgreSQL advisory lock's key
 
 _ROW = (inbox.c.scope == bindparam("in_scope")) & (inbox.c.id == bindparam("with_id"))
 _UNEMBEDDED = (
@@ -36,8 +35,7 @@ _UNEMBEDDED = (
     .order_by(inbox.c.id)
     .limit(_EMBED_BATCH)
 )
-_SET_VECTORS = update(inbox).where(_ROW)
-_RECORDED = select(facts.c.value).where(facts.c.name == "embedder")
+_SET_VECTORS = update(inbox).where(_ROW, inbox.c.vectors.is_(None))  # so it never waits for a row that is draining
 
 
 class Upkeep:
@@ -54,11 +52,12 @@ class Upkeep:
 
     def check_embedder(self, connection: Connection, width: int, *, record: bool = False) -> None:
         """Refuse to mix two models' vectors. The first to store any is recorded as the store's."""
-        ours = f"{self.embedder.name} ({width} dimensions)" if self.embedder else NO_EMBEDDER
-        recorded = connection.scalar(_RECORDED)
+        ours = describe_embedder(self.embedder, width)
+        recorded = get_fact(connection, EMBEDDER_FACT, hold=record)
         if recorded is None and record:
-            connection.execute(insert(connection, facts).on_conflict_do_nothing(), {"name": "embedder", "value": ours})
-            recorded = connection.scalar(_RECORDED)
+            row = {"name": EMBEDDER_FACT, "value": ours}
+            connection.execute(insert(connection, facts).on_conflict_do_nothing(), row)
+            recorded = get_fact(connection, EMBEDDER_FACT, hold=True)
         if recorded not in (None, ours):
             raise ConfigError(
                 f"The archive was embedded with {recorded}, and is now opened with {ours}. Go back to that embedder, "
@@ -87,7 +86,7 @@ class Upkeep:
 
     def drain(self, *, wait: bool) -> None:
         """Move what is embedded to LanceDB and tidy it. Without `wait`, leave that to a maintainer already at work."""
-        with maintainer(self.store, wait=wait) as chosen:
+        with self.store.maintainer(wait=wait) as chosen:
             moved = 0
             # Only what is waiting now: to chase a busy writer would make a file for every few passages.
             goal = self.waiting() if chosen else 0
@@ -167,7 +166,7 @@ class Upkeep:
         ready = ready.where(inbox.c.vectors.is_not(None)) if self.embedder else ready
         batch, room = [], _DRAIN_BATCH * _BATCH_CHARACTERS
         with self.store.read() as connection:
-            recorded = connection.scalar(_RECORDED)
+            recorded = get_fact(connection, EMBEDDER_FACT)
             if self.embedder is None and recorded not in (None, NO_EMBEDDER):
                 return [], 0  # these wait for the store's own model
             # The "+ 0" keeps the planner from walking every passage of the archive by its position.
@@ -176,7 +175,7 @@ class Upkeep:
                     batch.append((Facts(*columns), Content(text, " ".join(terms(text)), vectors or b"")))
                     if (room := room - len(text)) < 0:
                         break
-        width = int(recorded.rpartition("(")[2].split()[0]) if recorded and recorded != NO_EMBEDDER else 0
+        width = width_of(recorded)
         if batch:
             with self.store.write() as connection:
                 self.check_embedder(connection, width, record=True)
@@ -189,26 +188,10 @@ def newest_beyond(connection: Connection, scope: str, count: int) -> int:
     return connection.scalar(positions.offset(count).limit(1)) or 0
 
 
-@contextmanager
-def maintainer(store: Store, *, wait: bool = True) -> Iterator[bool]:
-    """Be the one thread, of all processes, that may change LanceDB. Yields whether this one was chosen."""
-    if store.folder is None:
-        with store.read() as connection:
-            take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
-            chosen = connection.scalar(select(take(_MAINTAINER_LOCK))) is not False
-            try:
-                yield chosen
-            finally:
-                if chosen:
-                    connection.execute(select(func.pg_advisory_unlock(_MAINTAINER_LOCK)))
-        return
+def describe_embedder(embedder: Embedder | None, width: int) -> str:
+    """The embedder as the store records it."""
+    return f"{embedder.name} ({width} dimensions)" if embedder else NO_EMBEDDER
 
-    from filelock import FileLock, Timeout
 
-    lock = FileLock(store.folder / "maintainer.lock", mode=0o600)
-    try:
-        with store.read(), suppress(Timeout):  # the store explains a lock that cannot be written
-            lock.acquire(blocking=wait)
-        yield lock.is_locked
-    finally:
-        lock.release()
+def width_of(recorded: str | None) -> int:
+    return 0 if recorded is None or recorded == NO_EMBEDDER else int(recorded.rpartition("(")[2].split()[0])

@@ -3,35 +3,47 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, func, inspect, make_url, select
+from sqlalchemy import Connection, Table, bindparam, delete, inspect, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from memshelf.base import schema
-from memshelf.base.errors import StoreError, needs_extra
+from memshelf.base.engines import (
+    DATABASE_FILE,
+    WAIT_SECONDS,
+    names_a_server,
+    postgres_engine,
+    postgres_url,
+    sqlite_engine,
+)
+from memshelf.base.errors import StoreError
 
-_WAIT_SECONDS = 120
-_SETUP_LOCK = 0x6D656D00  # a PostgreSQL advisory lock's key
+# The keys of PostgreSQL's advisory locks. Stores in different schemas of one database have different maintainers.
+_SETUP_LOCK = 0x6D656D00
+_MAINTAINER_LOCK = f"{0x6D656D01}, 'facts'::regclass::oid::int"
+
+_FACT = select(schema.facts.c.value).where(schema.facts.c.name == bindparam("name"))
 
 _stores: "WeakValueDictionary[str, Store]" = WeakValueDictionary()
 _opening = threading.Lock()
 
 
-def open_store(location: str | os.PathLike[str]) -> "Store":
+def open_store(location: str | os.PathLike[str], *, create: bool = True) -> "Store":
     """The process's one `Store` for a folder or a PostgreSQL URL, so that all agents share its connections."""
     place = os.fspath(location)
-    if "://" not in place:
+    if not names_a_server(place):
         place = str(Path(place).expanduser().resolve())
     with _opening:
         store = _stores.get(place)
         if store is None or store.was_removed():
-            store = _stores[place] = Store(place)
+            store = _stores[place] = Store(place, create=create)
         return store
 
 
@@ -40,24 +52,39 @@ def insert(connection: Connection, table: Table) -> Any:
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
+def get_fact(connection: Connection, name: str, *, hold: bool = False) -> str | None:
+    """A fact about the whole store. With `hold`, nobody can change it until this transaction ends."""
+    value: str | None = connection.scalar(_FACT.with_for_update(read=True) if hold else _FACT, {"name": name})
+    return value
+
+
+def set_fact(connection: Connection, name: str, value: str | None) -> None:
+    if value is None:
+        connection.execute(delete(schema.facts).filter_by(name=name))
+    else:
+        row = insert(connection, schema.facts).values(name=name, value=value)
+        connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
 class Store:
-    def __init__(self, place: str) -> None:
-        self.folder = None if "://" in place else Path(place)
-        self.name = place if self.folder else _postgres_url(place).set(query={}).render_as_string()
-        self._pid = os.getpid()
-        self._turn = self._new_turn()
+    def __init__(self, place: str, *, create: bool = True) -> None:
+        self.folder = None if names_a_server(place) else Path(place)
+        self.name = place if self.folder else postgres_url(place).set(query={}).render_as_string()
+        self._begin_process()
         with self._explained():
-            self._engine = _sqlite_engine(self.folder) if self.folder else _postgres_engine(place)
-        self._check_format()
+            if not create and self.was_removed():
+                raise self._absent()
+            self._engine = sqlite_engine(self.folder) if self.folder else postgres_engine(postgres_url(place))
+        self._check_format(create)
 
     def was_removed(self) -> bool:
-        return self.folder is not None and not (self.folder / "memory.db").exists()
+        return self.folder is not None and not (self.folder / DATABASE_FILE).exists()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A connection on which each statement sees the latest commit."""
-        if self._pid != os.getpid():  # a forked child must not use its parent's connections or lock
-            self._pid, self._turn = os.getpid(), self._new_turn()
+        if self._pid != os.getpid():  # a forked child must not use its parent's connections or locks
+            self._begin_process()
             self._engine.dispose(close=False)
         with self._explained(), self._engine.connect() as connection:
             yield connection
@@ -72,8 +99,8 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One durable transaction. Never nest two, and never call a model inside one."""
-        with self.read() as connection, self._turn:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.folder else "BEGIN")
+        with self._writer() as connection, self._turn:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.folder else "BEGIN ISOLATION LEVEL READ COMMITTED")
             try:
                 yield connection
             except BaseException:
@@ -81,9 +108,75 @@ class Store:
                 raise
             connection.commit()
 
-    def _new_turn(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def maintainer(self, *, wait: bool = True) -> Iterator[bool]:
+        """Be the one thread, of all processes, that may change the archive. Yields whether this one was chosen."""
+        with self._file_lock(self.folder, wait) if self.folder else self._advisory_lock(wait) as chosen:
+            yield chosen
+
+    def confirm_maintainer(self) -> None:
+        """Fail if this thread was the maintainer but the server has let go of its lock, as a restart does."""
+        with self._writer() as connection:
+            connection.exec_driver_sql("SELECT 1")
+
+    def scrub(self) -> None:
+        """Clear deleted rows out of the database's files. PostgreSQL only frees their space, and keeps its own log."""
+        with self.read() as connection:
+            if self.folder is None:
+                connection.exec_driver_sql(f"VACUUM (ANALYZE) {', '.join(schema.tables.tables)}")
+                return
+            with self._turn:
+                connection.exec_driver_sql("VACUUM")
+            # A checkpoint holds up writers while it waits for readers, so it waits in short spells.
+            connection.detach()  # from the pool, whose connections wait longer
+            connection.exec_driver_sql("PRAGMA busy_timeout=200")
+            deadline = time.monotonic() + WAIT_SECONDS
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > deadline:
+                    raise StoreError(f"The log of the store at {self.name} is held by a reader, such as an export.")
+                time.sleep(0.2)
+
+    def _begin_process(self) -> None:
+        self._pid = os.getpid()
         # SQLite has one writer and makes the others poll. Threads queue here instead.
-        return threading.Lock() if self.folder else nullcontext()
+        self._turn: AbstractContextManager[Any] = threading.Lock() if self.folder else nullcontext()
+        self._lock_holders: dict[int, Connection] = {}  # by thread
+
+    @contextmanager
+    def _writer(self) -> Iterator[Connection]:
+        """The maintainer writes on the connection that holds its lock, so it commits nothing once that is lost."""
+        holder = self._lock_holders.get(threading.get_ident()) if self._pid == os.getpid() else None
+        if holder is not None and holder.invalidated:
+            raise StoreError(f"The connection to the store at {self.name} was lost. Try again.")
+        with self._explained(), self.read() if holder is None else nullcontext(holder) as connection:
+            yield connection
+
+    @contextmanager
+    def _file_lock(self, folder: Path, wait: bool) -> Iterator[bool]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(folder / "maintainer.lock", mode=0o600)
+        try:
+            with self._explained(), suppress(Timeout):
+                lock.acquire(blocking=wait)
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _advisory_lock(self, wait: bool) -> Iterator[bool]:
+        with self.read() as connection:
+            take = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
+            if connection.exec_driver_sql(f"SELECT {take}({_MAINTAINER_LOCK})").scalar() is False:
+                yield False
+                return
+            self._lock_holders[threading.get_ident()] = connection
+            try:
+                yield True
+            finally:
+                self._lock_holders.pop(threading.get_ident(), None)
+                if not connection.invalidated:
+                    connection.exec_driver_sql(f"SELECT pg_advisory_unlock({_MAINTAINER_LOCK})")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -91,54 +184,30 @@ class Store:
             yield
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            advice = "its disk has room and you may write there" if self.folder else "the server is up and lets you in"
-            raise StoreError(f"The store at {self.name} failed: {cause}. Check that {advice}.") from error
+            if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                advice = f"Its {DATABASE_FILE} is damaged: restore the folder from a backup."
+            elif self.folder:
+                advice = "Check that its disk has room and you may write there."
+            else:
+                advice = "Check that the server is up and lets you in."
+            raise StoreError(f"The store at {self.name} failed: {' '.join(str(cause).split())}. {advice}") from error
 
-    def _check_format(self) -> None:
-        stored_format = select(schema.facts.c.value).where(schema.facts.c.name == "format")
+    def _absent(self) -> StoreError:
+        return StoreError(f"There is no store at {self.name}. Check the `store` setting.")
+
+    def _check_format(self, create: bool) -> None:
         with self.read() as connection:
-            found = connection.scalar(stored_format) if inspect(connection).has_table("facts") else None
+            found = get_fact(connection, "format") if inspect(connection).has_table("facts") else None
         if found is None:
+            if not create:
+                raise self._absent()
             with self.write() as connection:
                 if not self.folder:
-                    connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
+                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})")
                 schema.tables.create_all(connection)
-                row = {"name": "format", "value": str(schema.FORMAT)}
-                connection.execute(insert(connection, schema.facts).on_conflict_do_nothing(), row)
+                set_fact(connection, "format", str(schema.FORMAT))
         elif int(found) > schema.FORMAT:
             raise StoreError(
                 f"The store at {self.name} has format {found}, and this memshelf reads up to {schema.FORMAT}. "
                 "Upgrade memshelf."
             )
-
-
-def _sqlite_engine(folder: Path) -> Engine:
-    from filelock import FileLock
-
-    path = folder / "memory.db"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA synchronous=FULL")
-        return connection
-
-    # SQLite does not wait for its turn to change the journal mode, so two first openers need a lock.
-    with FileLock(folder / "setup.lock", mode=0o600):
-        if not path.exists():
-            path.touch(mode=0o600)
-        first = connect()
-        first.execute("PRAGMA journal_mode=WAL")
-        first.close()
-    return create_engine("sqlite:///memory.db", creator=connect, max_overflow=-1, hide_parameters=True)
-
-
-def _postgres_url(place: str) -> URL:
-    if not place.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        raise StoreError("The store must be a folder or a postgresql:// URL. Object storage is for `archive`.")
-    return make_url(place).set(drivername="postgresql+psycopg")
-
-
-def _postgres_engine(place: str) -> Engine:
-    with needs_extra("postgres"):
-        return create_engine(_postgres_url(place), isolation_level="AUTOCOMMIT", hide_parameters=True)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
-from memshelf.archival import cache, search, shelf, upkeep, worker
+from memshelf.archival import cache, search, shelf, worker
 from memshelf.archival.embedders import EmbedderSettings
 from memshelf.archival.lance import LanceArchive
 from memshelf.base.errors import ConfigError, StoreError
@@ -41,7 +41,7 @@ def restart():
 
 
 def lance_rows(store, place):
-    return LanceArchive(store, place.get("archive"))._open().count_rows()
+    return LanceArchive(store, place.get("archive")).using(lambda table: table.count_rows())
 
 
 def test_another_processs_insert_is_found_at_once_and_cost_it_no_model(archive, in_another_process):
@@ -111,9 +111,9 @@ def test_threads_that_insert_search_and_drain_always_find_their_own(archive):
 
 
 def test_there_is_one_maintainer_at_a_time(store):
-    with upkeep.maintainer(store) as first, upkeep.maintainer(store, wait=False) as second:
+    with store.maintainer() as first, store.maintainer(wait=False) as second:
         assert (first, second) == (True, False)
-    with upkeep.maintainer(store, wait=False) as third:
+    with store.maintainer(wait=False) as third:
         assert third
 
 
