@@ -90,8 +90,7 @@ def export_(where: Where, /, file: str | None, force: bool) -> None:
     With --agent it takes only that agent, its jobs and its shared blocks. A name that ends in .gz is compressed, and
     - is standard output. Others may write meanwhile.
     """
-    from memshelf.base.store import open_store
-    from memshelf.transfer.export import export
+    from memshelf.transfer import export_memory
 
     # $MEMSHELF_AGENT does not count: a backup must not be partial because of the shell that it ran in.
     is_one = click.get_current_context().get_parameter_source("agent") is ParameterSource.COMMANDLINE
@@ -99,10 +98,10 @@ def export_(where: Where, /, file: str | None, force: bool) -> None:
         where.require_agent()
     file = file or f"memshelf-{datetime.now():%Y%m%d-%H%M%S}.jsonl"
     with _progress("Exporting", None) as advance:
-        contents = export(
-            open_store(where.location),
-            where.archive,
+        contents = export_memory(
             sys.stdout.buffer if file == "-" else file,
+            where.location,
+            archive=where.archive,
             agents=[where.agent] if is_one else None,
             overwrite=force,
             progress=advance,
@@ -125,7 +124,7 @@ def import_(where: Where, /, source: str, edited: bool, encoding: str | None) ->
     It imports everything or nothing, and overwrites nothing. For Letta it writes the definitions to --config and
     names the agent --agent. An export's agents keep their names.
     """
-    from memshelf.transfer.importing import import_memory
+    from memshelf.transfer import import_memory
 
     with _progress("Importing", None) as advance:
         imported = import_memory(

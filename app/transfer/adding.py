@@ -17,6 +17,7 @@ from memshelf.base.schema import passages
 from memshelf.base.text import check_tags, counted
 from memshelf.blocks.core import Core
 from memshelf.blocks.settings import setting_name
+from memshelf.memory import Memory
 from memshelf.transfer.documents import markdown_items, text_items
 from memshelf.transfer.export import Progress
 from memshelf.transfer.files import decode, files_in, located_at, some_of
@@ -63,9 +64,9 @@ class Added:
         return f"Added {counted(self.new, 'passage')}" + (f"; {repeats:,} there already." if repeats else ".")
 
 
-def add_files(core: Core, sources: Iterable[Source], tags: str | Iterable[str] | None = None, **reading: Any) -> Added:
-    """Add files and folders. `reading` takes the fields of `Reading`."""
-    return store_batch(core, read_sources(core, sources, Reading(**reading), {"tags": check_tags(tags)}))
+def add_files(memory: Memory, *sources: Source, tags: str | Iterable[str] | None = None, **reading: Any) -> Added:
+    """Add files and folders to the archive. `reading` takes the fields of `Reading`."""
+    return store_batch(memory.core, read_sources(memory.core, sources, Reading(**reading), {"tags": check_tags(tags)}))
 
 
 def read_sources(core: Core, sources: Iterable[Source], reading: Reading, given: dict[str, Any]) -> Batch:

@@ -4,8 +4,8 @@ import gzip
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -15,12 +15,13 @@ from sqlalchemy import Connection, select
 from memshelf.archival.lance import LanceArchive
 from memshelf.base import schema
 from memshelf.base.clock import system_clock
-from memshelf.base.errors import InputError, NotFoundError, suggest
+from memshelf.base.errors import InputError, NotFoundError, StoreError, suggest
 from memshelf.base.scopes import agent_scope
 from memshelf.base.store import Store
 from memshelf.base.text import counted
 from memshelf.blocks.snapshot import View, stored_definitions
 from memshelf.transfer.files import located_at, new_private_file, some_of
+from memshelf.transfer.places import Place, open_places
 from memshelf.transfer.rows import Row, checksum, read_rows, spell_checksum
 
 MARK = "memshelf_export"
@@ -29,6 +30,8 @@ VERSION = 1
 Progress = Callable[[int], object]
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
+_EPOCHS = select(schema.scopes.c.name, schema.scopes.c.epoch)
+_COMPRESSION = 4
 _TICK = 1_000  # rows between reports of progress
 
 
@@ -51,53 +54,71 @@ class Contents:
         return f"{counted(len(self.agents), 'agent')} ({some_of(self.agents)}): {tables or 'nothing stored'}"
 
 
-def export(
-    store: Store,
-    archive: str | None,
-    target: str | os.PathLike[str] | IO[bytes],
+def export_memory(
+    target: Place | IO[bytes],
+    store: Place | None = None,
     *,
+    archive: Place | None = None,
     agents: Sequence[str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Contents:
-    """Write the store as it is at one moment. `agents` keeps it to those, with their jobs and shared blocks."""
-    if not isinstance(target, str | os.PathLike):
-        return _write(store, archive, target, agents, progress)
-    path = Path(target).expanduser()
-    if path.exists() and not (overwrite and path.is_file()):
-        raise InputError(f"{path} exists. Give another name{', or --force to replace it' * path.is_file()}.")
-    with located_at(path), new_private_file(path) as file:
-        packed = gzip.GzipFile(path.stem, "wb", 6, file) if path.suffix.lower() == ".gz" else nullcontext(file)
-        with packed as output:
-            return _write(store, archive, output, agents, progress)
+    """Write the store as it is at one moment. Others may write meanwhile.
 
-
-def _write(
-    store: Store,
-    archive: str | None,
-    file: IO[bytes] | gzip.GzipFile,
-    agents: Sequence[str] | None,
-    progress: Progress | None,
-) -> Contents:
-    def write(line: Row) -> None:
-        file.write(f"{_encode(line)}\n".encode())
-
-    contents, total, lance = Contents(), 0, LanceArchive(store, archive)
-    with store.snapshot() as connection:
-        scopes = sorted(connection.scalars(select(schema.scopes.c.name)) if agents is None else _of(connection, agents))
-        write({MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")})
-        for row in read_rows(connection, lance, scopes):
-            write(row)
-            total += checksum(row)
-            contents.count(row, progress)
-    write({"end": contents.rows, "checksum": spell_checksum(total)})
+    Args:
+        target: A path, compressed if it ends in .gz, or a file that is open for bytes.
+        store: As for `Memory`.
+        archive: As for `Memory`.
+        agents: Only these, with their jobs and shared blocks. By default, the whole store.
+        overwrite: Replace the file if it exists, once the new one is whole.
+        progress: Called with each further number of rows written.
+    """
+    opened, lance = open_places(store, archive, create=False)
+    contents = Contents()
+    with _output(target, overwrite) as file, closing(_lines(opened, lance, agents)) as lines:
+        for line in lines:
+            file.write(f"{_encode(line)}\n".encode())
+            if "table" in line:
+                contents.count(line, progress)
     return contents
+
+
+@contextmanager
+def _output(target: Place | IO[bytes], overwrite: bool) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    if not isinstance(target, str | os.PathLike):
+        yield target
+        return
+    with located_at(path := Path(target).expanduser()):
+        if path.exists() and not (overwrite and path.is_file()):
+            raise InputError(f"It exists. Give another name{', or --force to replace it' * path.is_file()}.")
+        with new_private_file(path) as file:
+            is_packed = path.suffix.lower() == ".gz"
+            with gzip.GzipFile("", "wb", _COMPRESSION, file) if is_packed else nullcontext(file) as output:
+                yield output
+
+
+def _lines(store: Store, lance: LanceArchive, agents: Sequence[str] | None) -> Generator[Row, None, None]:
+    count = total = 0
+    with store.snapshot() as connection:
+        epochs = {name: epoch for name, epoch in connection.execute(_EPOCHS)}
+        scopes = sorted(epochs if agents is None else _of(connection, agents))
+        yield {MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
+        try:
+            for row in read_rows(connection, lance, scopes):
+                yield row
+                count, total = count + 1, total + checksum(row)
+        except StoreError:
+            with store.read() as now:
+                if epochs.items() <= {(name, epoch) for name, epoch in now.execute(_EPOCHS)}:
+                    raise
+            raise StoreError("A purge or a reindex changed the archive during the export. Export it again.") from None
+    yield {"end": count, "checksum": spell_checksum(total)}
 
 
 def _of(connection: Connection, agents: Iterable[str]) -> set[str]:
     names, owner = schema.scopes.c.name, schema.scopes.c.agent
     scopes: set[str] = set()
-    for agent in agents:
+    for agent in [agents] if isinstance(agents, str) else agents:
         definitions = stored_definitions(connection, agent_scope(agent))
         if definitions is None:
             known = connection.scalars(select(owner).where(owner.is_not(None)).distinct())

@@ -1,10 +1,7 @@
 """The one way in for whole memories: an export, a Letta agent file or a Letta Code folder."""
 
-import os
 from pathlib import Path
 
-from memshelf.archival.lance import resolve_location
-from memshelf.base.store import open_store
 from memshelf.base.text import check_name
 from memshelf.transfer.agent_file import read_agent_file
 from memshelf.transfer.backup import Backup, is_export
@@ -12,9 +9,8 @@ from memshelf.transfer.export import Contents, Progress
 from memshelf.transfer.files import located_at
 from memshelf.transfer.letta_code import read_memory_folder
 from memshelf.transfer.moving_in import Imported, move_in
+from memshelf.transfer.places import Place, open_places
 from memshelf.transfer.restore import restore
-
-Place = str | os.PathLike[str]
 
 
 def import_memory(
@@ -42,9 +38,7 @@ def import_memory(
     """
 
     def put(backup: Backup) -> Contents:
-        opened = open_store(store or os.environ.get("MEMSHELF_STORE") or ".memshelf")
-        location = os.fspath(archive) if archive else os.environ.get("MEMSHELF_ARCHIVE") or None
-        return restore(opened, resolve_location(opened, location), backup, progress)
+        return restore(*open_places(store, archive, create=True), backup, progress)
 
     path = Path(source).expanduser()
     if path.is_dir() or not is_export(path):

@@ -24,7 +24,7 @@ def distinct(name: str, taken: set[str], unnamed: str) -> str:
     """A name that can be stored, and that differs from those taken in more than letter case."""
     wanted = name = "".join(char if char.isprintable() else " " for char in name[:_LONGEST_NAME]).strip() or unnamed
     number = 1
-    while name.casefold() in taken:
+    while name.casefold() in taken or name == "<<":  # YAML's merge key
         name = f"{wanted}_{(number := number + 1)}"
     taken.add(name.casefold())
     return name
@@ -86,7 +86,7 @@ def _fit_budget(agent: LettaAgent, notes: list[str]) -> None:
         agent.timezone = None
     meter, window = Meter(), Definitions.checked(context_window=agent.context_window)
     shown = {block: _shown(block) for block in agent.blocks}
-    for block in sorted(agent.blocks, key=lambda block: (block.is_defined, block.shared, -len(block.value))):
+    for block in sorted(agent.blocks, key=lambda block: (block.label == "persona", block.read_only, -len(block.value))):
         if not meter.excess(shown.values(), window.token_budget):
             return
         if block.value and not block.parked:

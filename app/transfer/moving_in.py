@@ -9,13 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from memshelf.base.errors import ConfigError, InputError
-from memshelf.base.store import open_store
 from memshelf.base.text import counted
 from memshelf.blocks.core import Write
 from memshelf.memory import Memory
 from memshelf.transfer.adding import Batch, store_batch
 from memshelf.transfer.backup import Backup
-from memshelf.transfer.export import export
+from memshelf.transfer.export import export_memory
 from memshelf.transfer.files import located_at, new_private_file
 from memshelf.transfer.letta import Letta, LettaAgent, LettaBlock
 from memshelf.transfer.letta_definitions import as_yaml, definitions_of, distinct, prepare
@@ -75,7 +74,7 @@ def _is_new(path: Path, content: bytes) -> bool:
 
 
 def _build(scratch: Path, agents: dict[str, LettaAgent], definitions: list[bytes]) -> Backup:
-    store, archive, config = scratch / "store", str(scratch / "archive"), scratch / "blocks.yaml"
+    store, archive, config = scratch / "store", scratch / "archive", scratch / "blocks.yaml"
     written: set[LettaBlock] = set()
     for (name, agent), content in zip(agents.items(), definitions, strict=True):
         config.write_bytes(content)  # opened from the very bytes that the user gets
@@ -88,7 +87,7 @@ def _build(scratch: Path, agents: dict[str, LettaAgent], definitions: list[bytes
             memory.core.change("import", partial(_write_blocks, blocks))
             written.update(blocks)
             _add_text(memory, agent)
-    export(open_store(store), archive, scratch / "export.jsonl")
+    export_memory(scratch / "export.jsonl", store, archive=archive)
     backup = Backup(scratch / "export.jsonl")
     backup.check()
     return backup

@@ -20,9 +20,9 @@ _BATCH = 2_000
 _BATCH_CHARACTERS = 8_000_000
 
 
-def restore(store: Store, archive: str | None, backup: Backup, progress: Progress | None = None) -> Contents:
+def restore(store: Store, lance: LanceArchive, backup: Backup, progress: Progress | None = None) -> Contents:
     """Add what the store lacks, and return that. If it has another version of anything, nothing changes."""
-    added, lance = Contents(), LanceArchive(store, archive)
+    added = Contents()
     with store.write() as connection:
         there = _already_there(connection, lance, backup)
         inserts = _Inserts(connection)
