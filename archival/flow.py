@@ -23,18 +23,18 @@ _TAKING_TURNS = 0.1, 0.3
 
 
 class Flow:
-    """A pool in order of time. Every array here is in that order; `order` gives the rows and `slots` undoes it."""
+    """A pool by conversation or block, then by time. `order` gives each slot's row, and `slots` undoes it."""
 
     def __init__(self, pool: Pool, centre: Floats, earlier: "Flow | None") -> None:
         self.centre = centre
-        self.order: Integers = np.lexsort((pool.columns["at"], pool.columns["conversation"]))
+        self.order: Integers = np.lexsort((pool.columns["at"], pool.columns["thread"]))
         every = np.arange(len(pool))
         self.slots: Integers = np.empty_like(every)
         self.slots[self.order] = every
         self.columns = {name: pool.columns[name][self.order] for name in pool.columns.dtype.names or ()}
-        at, speaker, conversation = (self.columns[name] for name in ("at", "speaker", "conversation"))
+        at, speaker, thread = (self.columns[name] for name in ("at", "speaker", "thread"))
 
-        self.follows = (conversation == before(conversation, -1)) & (at - before(at, -np.inf) <= _PAUSE)
+        self.follows = (thread == before(thread, -1)) & (at - before(at, -np.inf) <= _PAUSE)
         self.opens = ~self.follows
         if pool.sample is not None:  # candidates come in short runs, with unseen passages between them
             adjacent = np.abs(self.columns["position"] - before(self.columns["position"], 0)) == 1
@@ -46,14 +46,11 @@ class Flow:
 
         taking_turns = np.interp(self._usual((speaker != before(speaker, 0)) & (speaker > 0)), _TAKING_TURNS, (0, 1))
         if pool.width:
-            likeness = self._likeness(pool, earlier)
-            usual = self._usual(likeness)
-            connected = np.interp(usual, _ALIKE, (0, 1))
-            self.departure = (usual - likeness) * self.follows  # from the subject of the passage before
+            connected = np.interp(self._usual(self._likeness(pool, earlier)), _ALIKE, (0, 1))
         else:
-            connected, self.departure = taking_turns, np.zeros(len(pool))
+            connected = taking_turns
         # From 0 to 1: how far neighbours bear on a passage, and how far it is a turn in a dialogue.
-        self.connected: Floats = np.maximum(connected, conversation > 0).astype(np.float32)
+        self.connected: Floats = np.maximum(connected, self.columns["in_conversation"]).astype(np.float32)
         self.dialogue: Floats = (self.connected * taking_turns).astype(np.float32)
 
     def window(self, slots: Integers, reach: int) -> tuple[Integers, Integers]:

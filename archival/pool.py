@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from memshelf.archival.flow import Flow
 
 _SPEAKER = re.compile(r"^(?:\[[^\]\n]{1,40}\] )?([^\W\d][\w.' -]{0,29}): ", re.MULTILINE)
+_SPOT_CHECKS = 16
 
 COLUMNS = np.dtype(
     [
@@ -30,8 +31,9 @@ COLUMNS = np.dtype(
         ("length", np.float32),  # in terms
         ("speaker", np.int32),  # these three are codes from `Pool.names`
         ("author", np.int32),
-        ("conversation", np.int32),
+        ("thread", np.int32),  # its conversation, or else the block that it left
         ("first_chunk", np.intp),
+        ("in_conversation", np.bool_),
         ("asks", np.bool_),
         ("ends_asking", np.bool_),
         ("tells_time", np.bool_),
@@ -82,10 +84,9 @@ class Pool:
             speaker = facts.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
             if speaker:
                 self._count_turn(speaker)
-            names = (
-                self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, facts.conversation)
-            )
-            marks = "?" in terms, content.text.rstrip().endswith("?"), not TIME_TERMS.isdisjoint(terms)
+            thread = facts.conversation or (facts.block and f"\n{facts.block}")  # no name has a line break
+            names = [self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, thread)]
+            marks = bool(facts.conversation), "?" in terms, terms[-1] == "?", not TIME_TERMS.isdisjoint(terms)
             columns.append(
                 (facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms), *names, chunks, *marks)
             )
@@ -122,6 +123,11 @@ class Pool:
         rows = self.occurrences(term)
         own = int(np.count_nonzero(rows[1:] != rows[:-1])) + bool(len(rows))
         return own if self.sample is None else max(own, self.sample.holders(term) * self.population()[1])
+
+    def capitalises(self, word: str, term: str) -> bool:
+        """Whether the word is written as a name is, in a few of the passages that hold its term."""
+        rows = self._postings.get(term, ())
+        return all(word.capitalize() in self.texts[row] for row in rows[:: len(rows) // _SPOT_CHECKS + 1])
 
     def visible(self, now: float, replaced: Sequence[str] = ()) -> Flags:
         """Which rows are neither forgotten, expired, nor archived copies of the passages in `replaced`."""

@@ -47,7 +47,11 @@ def read_query(text: str, pools: Sequence[Pool], now: datetime) -> Query:
         }
         if turns and set(turns) not in speakers:
             speakers.append(set(turns))
-        if sum(turns.values()) >= common or (word[1].istitle() and sum(pool.holders(term) for pool in pools) >= common):
+        if sum(turns.values()) >= common or (
+            word[1].capitalize() != word[1].lower()  # not in a script without capitals
+            and sum(pool.holders(term) for pool in pools) >= common
+            and all(sample.capitalises(word[1], term) for sample, _ in samples)
+        ):
             subjects.append(term)
             return ""
         return word[0]

@@ -14,21 +14,18 @@ from memshelf.archival.vectors import Flags, Integers
 
 # From benchmarks/fit_ranking.py.
 FITTED = {
-    "meaning": 4.1,
-    "meaning_nearby": 3.8,
-    "words": 0.81,
-    "words_nearby": 2.01,
-    "words_around": 1.35,
-    "answers": 1.61,
-    "author": 2.5,
-    "subject": 1.96,
-    "date": 4.62,
-    "tells_when": 1.97,
-    "new_subject": 1.5,
-    "opens_sitting": 1.31,
-    "asks": -0.59,
-    "short_turn": -0.46,
-    "long_turn": -1.21,
+    "meaning": 3.85,
+    "meaning_nearby": 4.84,
+    "words": 2.19,
+    "words_around": 3.95,
+    "answers": 1.62,
+    "author": 2.6,
+    "subject": 1.79,
+    "date": 4.63,
+    "tells_when": 2.11,
+    "opens_sitting": 1.34,
+    "asks": -0.63,
+    "long_turn": -1.72,
 }
 # Set by hand: exact matches must win and the last two only break ties, whatever a data set says.
 WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}
@@ -61,16 +58,14 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
     shown = [pool.visible(wanted.now, replaced) for pool in pools]
-    readings = read_signals(pools, query, shown)
-    most, chosen, scored = max(top_k, _UPDATES_AMONG), [], []
-    for pool, visible, reading in zip(pools, shown, readings, strict=True):
-        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[reading.flow.order]
+    most, scored = max(top_k, _UPDATES_AMONG), []
+    for pool, visible, reading in zip(pools, shown, read_signals(pools, query, shown), strict=True):
+        flow = reading.flow
+        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[flow.order]
         if query.vector is None:
             eligible &= reading.signals["words"] > 0
-        chosen.append(_shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k)))
-    for pool, (flow, _, _), slots, signals in zip(
-        pools, readings, chosen, complete_signals(readings, query, chosen), strict=True
-    ):
+        slots = _shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k))
+        signals = complete_signals(reading, query, slots)
         weighted = np.array(list(signals.values()), np.float32).T * [WEIGHTS[name] for name in signals]
         best = np.argsort(weighted.sum(axis=1), kind="stable")[-most:]  # the newest win ties
         for slot, parts in zip(slots[best], weighted[best].tolist(), strict=True):
@@ -97,8 +92,9 @@ def _shortlist(reading: Reading, eligible: Flags, count: int) -> Integers:
         # Until the context is read, a passage stands in for its own.
         rough += values * np.float32(sum(weight for each, weight in WEIGHTS.items() if each.startswith(name)))
     best = slots[np.argpartition(rough[slots], -count)[-count:]]
-    slots = np.unique(reading.flow.near(best))
-    return slots[eligible[slots]]
+    chosen = np.zeros_like(eligible)
+    chosen[reading.flow.near(best)] = True
+    return np.flatnonzero(chosen & eligible)
 
 
 def _put_updates_first(best: Sequence[_Scored], query: Query) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memshelf.archival.flow import NEAR, WIDE, Flow, flow_of
+from memshelf.archival.flow import WIDE, Flow, flow_of
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query
 from memshelf.archival.vectors import Flags, Floats, Integers, dot_each
@@ -17,8 +17,9 @@ from memshelf.base.clock import DAY
 Signals = dict[str, NDArray[Any]]
 
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.5  # BM25's k1 and b
+_MOST_DILUTED = 2  # so that a rare word still counts in the one long document among short notes
 _FEW = 10  # passages; a match that more of them share is not exact enough to count as such
-_SHORT, _LONG = 25, 80  # terms
+_LONG = 80  # terms
 
 
 class Match(NamedTuple):
@@ -36,6 +37,7 @@ class Reading(NamedTuple):
     flow: Flow
     matches: list[Match]
     signals: Signals
+    full_marks: float  # the BM25 score that counts as 1
 
 
 def find_centre(pools: Sequence[Pool]) -> Floats:
@@ -52,41 +54,33 @@ def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) ->
     centre, samples = find_centre(pools), [pool.population() for pool in pools]
     size = sum(len(sample) * scale for sample, scale in samples)
     usual_length = sum(sample.total_length * scale for sample, scale in samples) / size
-    holders = {term: count for term in query.terms if (count := sum(pool.holders(term) for pool in pools))}
-    shares = {term: min(count + 0.5, size + 0.5) / (size + 1) for term, count in holders.items()}
+    holders = {term: sum(pool.holders(term) for pool in pools) for term in query.terms}
+    shares = {term: (min(count, size) + 0.5) / (size + 1) for term, count in holders.items()}
     identifiers = {term for term, count in holders.items() if count <= _FEW and is_identifier(term)}
 
-    readings = []
+    read = []
     for pool, visible in zip(pools, shown, strict=True):
         flow = flow_of(pool, centre)
-        matches = [_match(pool, flow, visible, term, share, usual_length) for term, share in shares.items()]
-        signals = {"meaning": _meaning(pool, flow, query) * visible[flow.order]}
+        matches = [_match(pool, flow, visible, term, shares[term], usual_length) for term in holders if holders[term]]
+        signals = {"meaning": (_meaning(pool, flow, query) * visible)[flow.order]}
         signals |= _words(matches, len(pool), query, identifiers) | _named(pool, flow, query)
-        readings.append(Reading(flow, matches, signals))
-    _share_of_best([reading.signals for reading in readings], "words")
-    if sum(np.count_nonzero(reading.signals["every_word"]) for reading in readings) > _FEW:
-        for reading in readings:
-            del reading.signals["every_word"]
-    return readings
+        read.append((flow, matches, signals))
+
+    # Measured against the best passage alone, one stray word would count in full whenever nothing matches well.
+    each_once = sum(-log(share) for share in shares.values()) / (1 + _SATURATION)
+    full_marks = float(max(signals["words"].max() for _, _, signals in read) + each_once) / 2 or 1
+    is_exact = sum(np.count_nonzero(signals["every_word"]) for _, _, signals in read) <= _FEW
+    for _, _, signals in read:
+        signals["words"] /= full_marks
+        if not is_exact:
+            del signals["every_word"]
+    return [Reading(*each, full_marks) for each in read]
 
 
-def complete_signals(readings: Sequence[Reading], query: Query, chosen: Sequence[Integers]) -> list[Signals]:
-    """Every signal, for the chosen slots of each pool."""
-    contexts = [_words_in_context(reading, slots) for reading, slots in zip(readings, chosen, strict=True)]
-    for name in ("words_nearby", "words_around"):
-        _share_of_best(contexts, name)
-    return [
-        {name: values[slots] for name, values in reading.signals.items()}
-        | _context(reading, slots, context)
-        | _standing(reading.flow, slots, query)
-        for reading, slots, context in zip(readings, chosen, contexts, strict=True)
-    ]
-
-
-def _share_of_best(by_pool: Sequence[Signals], name: str) -> None:
-    best = max(signals[name].max(initial=0) for signals in by_pool) or 1
-    for signals in by_pool:
-        signals[name] /= best
+def complete_signals(reading: Reading, query: Query, slots: Integers) -> Signals:
+    """Every signal, for the chosen slots."""
+    own = {name: values[slots] for name, values in reading.signals.items()}
+    return own | _context(reading, slots) | _standing(reading.flow, slots, query)
 
 
 def _meaning(pool: Pool, flow: Flow, query: Query) -> Floats:
@@ -98,14 +92,14 @@ def _meaning(pool: Pool, flow: Flow, query: Query) -> Floats:
     cosines: Floats = (dot_each(pool.vectors, direction) - flow.centre @ direction) / flow.from_centre
     if len(cosines) > len(pool):
         cosines = np.maximum.reduceat(cosines, pool.columns["first_chunk"])
-    return cosines[flow.order]
+    return cosines
 
 
 def _match(pool: Pool, flow: Flow, visible: Flags, term: str, share: float, usual_length: float) -> Match:
     rows = pool.occurrences(term)
     slots, counts = np.unique(flow.slots[rows[visible[rows]]], return_counts=True)
     lengths = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT / usual_length * flow.columns["length"][slots]
-    return Match(term, share, slots, counts.astype(np.float32) / lengths)
+    return Match(term, share, slots, counts.astype(np.float32) / np.minimum(lengths, _MOST_DILUTED))
 
 
 def _words(matches: Sequence[Match], size: int, query: Query, identifiers: set[str]) -> Signals:
@@ -120,24 +114,11 @@ def _words(matches: Sequence[Match], size: int, query: Query, identifiers: set[s
     return {"words": words, "every_word": held >= max(len(query.terms), 1), "identifier": identified}
 
 
-def _words_in_context(reading: Reading, slots: Integers) -> Signals:
-    """BM25 of a passage joined with its near neighbours, which count half, and of the whole stretch around it."""
-    nearby, around = np.zeros((2, len(slots)), np.float32)
-    if reading.flow.connected[slots].any():
-        bounds = np.array([slots, slots + 1, *reading.flow.window(slots, NEAR), *reading.flow.window(slots, WIDE)])
-        for _, share, holders, counts in reading.matches:
-            running_total = np.concatenate(([0], counts)).cumsum()[holders.searchsorted(bounds)]
-            own, near, wide = running_total[1::2] - running_total[::2]
-            nearby += -log(share) * _saturated((own + near) / 2)
-            around += -log(1.001 - (1 - share) ** WIDE) * _saturated(wide)
-    return {"words_nearby": nearby, "words_around": around}
-
-
 def _saturated(counts: Floats) -> Floats:
     return counts / (counts + _SATURATION)
 
 
-def _context(reading: Reading, slots: Integers, in_context: Signals) -> Signals:
+def _context(reading: Reading, slots: Integers) -> Signals:
     """What the neighbours add. A passage that stands alone is its own context, so it loses nothing by that."""
     flow, meaning, words = reading.flow, reading.signals["meaning"], reading.signals["words"]
     connected, previous = flow.connected[slots], slots - 1
@@ -148,10 +129,20 @@ def _context(reading: Reading, slots: Integers, in_context: Signals) -> Signals:
     after_a_question = connected * (flow.follows[slots] & flow.columns["asks"][previous])
     return {
         "meaning_nearby": blend(meaning[slots], meaning[flow.near(slots)].max(axis=0)),
-        "words_nearby": blend(words[slots], in_context["words_nearby"]),
-        "words_around": blend(words[slots], in_context["words_around"]),
+        "words_around": blend(words[slots], _words_around(reading, slots)),
         "answers": after_a_question * (meaning[previous] + words[previous] / 2),
     }
+
+
+def _words_around(reading: Reading, slots: Integers) -> Floats:
+    """BM25 of the whole stretch around each passage, in which any word is that much more likely to occur."""
+    counts = np.zeros((len(reading.matches), len(slots)), np.float32)
+    bounds = np.array(reading.flow.window(slots, WIDE))
+    for row, match in zip(counts, reading.matches, strict=True):
+        before, after = np.concatenate(([0], match.weights)).cumsum()[match.slots.searchsorted(bounds)]
+        row[:] = after - before
+    rarities = np.array([-log(1.001 - (1 - match.share) ** WIDE) for match in reading.matches], np.float32)
+    return rarities @ _saturated(counts) / reading.full_marks
 
 
 def _named(pool: Pool, flow: Flow, query: Query) -> Signals:
@@ -178,14 +169,11 @@ def _named(pool: Pool, flow: Flow, query: Query) -> Signals:
 def _standing(flow: Flow, slots: Integers, query: Query) -> Signals:
     """What holds whatever the query. Those that describe a turn apply only within a dialogue."""
     columns, dialogue = flow.columns, flow.dialogue[slots]
-    length = np.log(columns["length"][slots])
     age = np.maximum(query.now - columns["at"][slots], 0)
     return {
-        "new_subject": dialogue * flow.departure[slots],
         "opens_sitting": dialogue * flow.opens[slots],
         "asks": dialogue * columns["ends_asking"][slots],
-        "short_turn": dialogue * np.maximum(log(_SHORT) - length, 0),
-        "long_turn": dialogue * np.minimum(np.maximum(length - log(_LONG), 0), 2),
+        "long_turn": dialogue * np.minimum(np.log(np.maximum(columns["length"][slots] / _LONG, 1)), 2),
         "importance": columns["importance"][slots] - 0.5,
         "recency": 1 / (1 + age / (30 * DAY)),
     }

@@ -1,6 +1,6 @@
 """How much of each question's evidence a search returns, under default settings.
 
-python benchmarks/recall.py LOCOMO [--beam FOLDER] [--json FILE]
+python benchmarks/recall.py LOCOMO [--beam FOLDER] [--vectors FILE] [--json FILE]
 
 Each archive is searched with weights fitted on the other half of the archives (see fit_ranking.py), so no figure is
 scored on what it was fitted to. A hit is one passage: its neighbours earn nothing.
@@ -18,14 +18,20 @@ from unittest.mock import patch
 import numpy as np
 from datasets_public import Corpus
 from fit_ranking import Remembering, examples_by_half, held_out_weights, load_sets
-from rich.console import Console
-from rich.table import Table
+from results import print_table
 
 from memshelf import Memory
 from memshelf.archival import ranking
 from memshelf.archival.words import query_terms
 
 BLOCKS = {"log": {"limit": 2_000}}
+COLUMNS = {
+    "vectors@10": "Vectors alone @10",
+    "sum@10": "Plain sum @10",
+    "python@10": "`archive.search` @10",
+    "tool@10": "The tool @10",
+    "python@5": "`archive.search` @5",
+}
 
 
 class Clock:
@@ -130,11 +136,10 @@ def main() -> None:
         sets["LoCoMo turns"], overflow_a_block, embedder, weights
     )
     embedder.save()
-    columns = list(results["LoCoMo turns"])
-    table = Table("Recall", *columns)
-    for name, figures in results.items():
-        table.add_row(name, *(f"{figures[column]:.3f}" if column in figures else "" for column in columns))
-    Console().print(table)
+    print_table(
+        ["Recall", *COLUMNS.values()],
+        [[name, *(f"{row[key]:.3f}" if key in row else "" for key in COLUMNS)] for name, row in results.items()],
+    )
     if options.json:
         options.json.write_text(json.dumps(results, indent=2))
 

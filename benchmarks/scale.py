@@ -1,6 +1,6 @@
 """Search in very large archives, and how closely LanceDB's indexes agree with the exact search.
 
-python benchmarks/scale.py LOCOMO [--sizes 100000 1000000] [--json FILE]
+python benchmarks/scale.py LOCOMO [--sizes 100000 1000000] [--keep FOLDER] [--json FILE]
 
 Size: the passages are LoCoMo's turns, repeated. Their vectors are precomputed: each is the turn's real vector,
 mixed with that of another turn picked at random. Queries run through the real model.
@@ -10,7 +10,6 @@ Agreement: all of LoCoMo's turns and observations in one archive, really embedde
 import argparse
 import json
 import tempfile
-import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
@@ -20,9 +19,9 @@ from statistics import mean, median, quantiles
 
 import numpy as np
 from datasets_public import locomo_facts, locomo_turns
+from fit_ranking import Remembering
 from peers import peak_megabytes, seconds
-from rich.console import Console
-from rich.table import Table
+from results import print_table
 
 from memshelf import Memory
 from memshelf.archival import lance, upkeep
@@ -30,6 +29,7 @@ from memshelf.archival.embedders import EmbedderSettings, get_embedder
 
 BLOCKS = {"notes": {}}
 QUERIES = 200
+BATCH = 50_000
 
 
 class Precomputed:
@@ -48,36 +48,37 @@ class Precomputed:
         return self._vectors[own] + 0.7 * self._vectors[other]
 
 
-def grow(store: Path, turns: list[dict], vectors: np.ndarray, start: int, size: int) -> float:
+def build(store: Path, turns: list[dict], vectors: np.ndarray, size: int) -> None:
+    """Fill the store up to `size` passages, from wherever an earlier run stopped."""
+
     def passage(number: int) -> dict:
         lap, turn = divmod(number, len(turns))
         at = turns[turn]["at"] - timedelta(days=3 * lap)
         return turns[turn] | {"text": f"{turns[turn]['text'][:400]} #{number}", "at": at}
 
-    began = time.perf_counter()
     with Memory(BLOCKS, store=store, embedder=Precomputed(vectors)) as memory:
-        for first in range(start, size, 50_000):
-            memory.archive.insert_many(map(passage, range(first, min(first + 50_000, size))))
+        for first in range(len(memory.archive), size, BATCH):
             memory.archive.maintain()
-    return time.perf_counter() - began
+            memory.archive.insert_many(map(passage, range(first, min(first + BATCH, size))))
+        memory.archive.maintain()
 
 
 def time_searches(store: Path, queries: list[str]) -> dict:
     with Memory(BLOCKS, store=store, embedder=Precomputed()) as memory:
         first, *times = (seconds(memory.archive.search, query) for query in queries)
     return {
-        "search, median ms": 1_000 * median(times),
-        "search, 95th percentile ms": 1_000 * quantiles(times, n=20)[-1],
-        "first search, s": first,
-        "searching process, peak MB": peak_megabytes(),
+        "Search, median ms": 1_000 * median(times),
+        "Search, 95th percentile ms": 1_000 * quantiles(times, n=20)[-1],
+        "A process's first search, s": first,
+        "Searching process, peak MB": peak_megabytes(),
     }
 
 
-def top_tens(store: Path, passages: list[dict], queries: list[str], indexed: bool) -> list[set[str]]:
+def top_tens(store: Path, passages: list[dict], queries: list[str], vectors: Path, indexed: bool) -> list[set[str]]:
+    lance.INDEXED_FROM = 1_000
     if indexed:  # treat this archive as a large one
         upkeep.EXACT_CHUNKS = 1_000
-    lance.INDEXED_FROM = 1_000
-    with Memory(BLOCKS, store=store) as memory:
+    with Memory(BLOCKS, store=store, embedder=Remembering(vectors)) as memory:
         memory.archive.insert_many(passages)
         memory.archive.maintain()
         return [{hit.id for hit in memory.archive.search(query)} for query in queries]
@@ -89,38 +90,47 @@ def alone(function, *arguments):
         return process.submit(function, *arguments).result()
 
 
+def measure(locomo: Path, sizes: list[int], folder: Path) -> dict:
+    corpora = locomo_turns(locomo)
+    turns = [passage for corpus in corpora for passage in corpus.passages]
+    real = turns + [passage for corpus in locomo_facts(locomo, dated=True) for passage in corpus.passages]
+    queries = list(dict.fromkeys(question.text for corpus in corpora for question in corpus.questions))[::7][:QUERIES]
+    embedder = Remembering(saved := folder / "vectors.npy")
+    vectors = np.array(embedder.embed([passage["text"] for passage in real]))[: len(turns)]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    embedder.save()
+
+    with tempfile.TemporaryDirectory() as store:
+        exact = alone(top_tens, store, real, queries, saved, False)
+        indexed = alone(top_tens, store, [], queries, saved, True)
+    agreement = mean(len(one & other) / len(one) for one, other in zip(exact, indexed, strict=True))
+    timings = {}
+    for size in sizes:
+        alone(build, folder / str(size), turns, vectors, size)
+        timings[size] = alone(time_searches, folder / str(size), queries)
+    return {"sizes": timings, "agreement": agreement, "real passages": len(real)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("locomo", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000])
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the stores, so that a rerun only times")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    corpora = locomo_turns(options.locomo)
-    turns = [passage for corpus in corpora for passage in corpus.passages]
-    facts = [passage for corpus in locomo_facts(options.locomo) for passage in corpus.passages]
-    queries = list(dict.fromkeys(question.text for corpus in corpora for question in corpus.questions))[::7][:QUERIES]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        results = measure(options.locomo, options.sizes, folder)
 
-    sizes = {}
-    with tempfile.TemporaryDirectory() as folder:
-        exact = alone(top_tens, Path(folder) / "real", turns + facts, queries, False)
-        indexed = alone(top_tens, Path(folder) / "real", [], queries, True)
-        agreement = mean(len(one & other) / len(one) for one, other in zip(exact, indexed, strict=True))
-        with Memory(BLOCKS, store=Path(folder) / "real") as memory:
-            vectors = memory.archive.embed([turn["text"] for turn in turns])
-        store, held = Path(folder) / "large", 0
-        for size in sorted(options.sizes):
-            loading = alone(grow, store, turns, vectors, held, size)
-            sizes[size] = alone(time_searches, store, queries) | {"loading, passages/s": (size - held) / loading}
-            held = size
-
-    table = Table("", *(f"{size:,} passages" for size in sizes))
-    for row in sizes[held]:
-        table.add_row(row, *(f"{figures[row]:,.1f}" for figures in sizes.values()))
-    Console().print(
-        table, f"The indexed top 10 holds {agreement:.1%} of the exact one ({len(turns + facts):,} passages)."
+    sizes = results["sizes"]
+    print_table(
+        ["", *(f"{size:,} passages" for size in sizes)],
+        [[row, *(f"{figures[row]:,.1f}" for figures in sizes.values())] for row in sizes[options.sizes[0]]],
     )
+    print(f"The indexed top 10 holds {results['agreement']:.1%} of the exact one, at {results['real passages']:,}.")
     if options.json:
-        options.json.write_text(json.dumps({"sizes": sizes, "agreement": agreement}, indent=2))
+        options.json.write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":

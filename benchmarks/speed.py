@@ -18,8 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from datasets_public import locomo_facts, locomo_turns
-from rich.console import Console
-from rich.table import Table
+from results import print_table
 
 ROWS = {
     "search_600": "Search at 600 passages, ms",
@@ -90,12 +89,12 @@ def main() -> None:
         work.write_text(json.dumps(workload(options.locomo)))
         results = {system: measure(python, system, work) for system, python in pythons.items()}
 
-    table = Table("Median", *results, "Best peer / memshelf")
+    rows = []
     for key, title in ROWS.items():
         ours, *peers = figures = [each.get(key) for each in results.values()]
         ratio = f"{min(peers) / ours:.1f}×" if peers and all(peers) else ""
-        table.add_row(title, *("" if figure is None else f"{figure:,.2f}" for figure in figures), ratio)
-    Console().print(table)
+        rows.append([title, *("" if figure is None else f"{figure:,.2f}" for figure in figures), ratio])
+    print_table(["Median", *results, "Best peer ÷ memshelf"], rows)
     if options.json:
         options.json.write_text(json.dumps(results, indent=2))
 

@@ -112,7 +112,7 @@ def test_an_answer_is_found_through_its_question_in_a_conversation_only(open_arc
 
     assert "Biscuit." in texts(chat.search("the name of the cat", 2))
     assert answer(chat).signals["answers"] > 0
-    assert not {"answers", "words_nearby"} & answer(heap).signals.keys()
+    assert not {"answers", "words_around"} & answer(heap).signals.keys()
 
 
 def test_unrelated_facts_stored_together_lend_each_other_nothing(archive):
@@ -129,7 +129,7 @@ def test_unrelated_facts_stored_together_lend_each_other_nothing(archive):
         ]
     )
     bananas = next(hit for hit in archive.search("proxy port") if "Bananas" in hit.text)
-    assert not {"answers", "words_nearby"} & bananas.signals.keys()
+    assert not {"answers", "words_around"} & bananas.signals.keys()
 
 
 def test_extra_passages_are_ranked_too_and_replace_their_archived_copies(archive):
