@@ -5,9 +5,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from datetime import tzinfo
+from math import sqrt
 from typing import Any, NamedTuple
 
-from memshelf.archival.usage import faded
 from memshelf.base.clock import DAY
 from memshelf.base.quantities import PRIORITIES
 from memshelf.blocks.lines import is_heading, leading_date
@@ -32,8 +32,11 @@ class Entry(NamedTuple):
 
     def score(self, now: float) -> float:
         """Importance × recency × use. The lowest leaves first."""
-        recency = 1 / (1 + max(now - self.used_at, 0.0) / DAY)
-        return self.importance * recency * (1 + (self.uses and faded(self.uses, self.used_at, now)))
+        idle = max(now - self.used_at, 0.0)
+        # Uses for each idle minute, so that old favourites give way when the work moves on. The root keeps
+        # their order, and keeps a few recalls from outweighing importance.
+        use = 1 + sqrt(sqrt(self.uses / (1 + idle / 60)))
+        return self.importance / (1 + idle / DAY) * use
 
     @classmethod
     def from_json(cls, row: list[Any]) -> "Entry":

@@ -99,5 +99,10 @@ def _earns_a_place(draft: Draft, block: Block, entry: Entry) -> bool:
     displaced = [] if settings.rejects else enough_of(draft, fuller, lowest_first(draft, block), room)
     rest = "\n".join(other.text for other in fuller.entries if other not in displaced)
     return room.holds(draft, rest) and all(
-        entry.score(draft.now) > _MARGIN * other.score(draft.now) for other in displaced
+        _weight(entry, draft.now) > _MARGIN * _weight(other, draft.now) for other in displaced
     )
+
+
+def _weight(entry: Entry, now: float) -> float:
+    """Unlike the score, this does not favour whichever was recalled last."""
+    return entry.importance * (1 + faded(entry.uses, entry.used_at, now))
