@@ -73,12 +73,7 @@ class Core:
 
     def open(self, job: str | None = None) -> Snapshot:
         """The stored blocks, with the definitions applied if they are new."""
-        with self.store.read() as connection:
-            snapshot = self._snapshot = refresh(connection, self._known(job))
-        if snapshot.is_adopted:
-            return snapshot
-        self._clear_repurposed(snapshot)
-        return self._run(None, "define", job, Advisor(self.archive, self.rethinker))[1]
+        return self._open(job)[1]
 
     def read(self, job: str | None = None) -> Snapshot:
         """The blocks as they stand. If a rule of time is due, it is applied first."""
@@ -97,10 +92,11 @@ class Core:
 
     def change(self, cause: str, edit: Edit | None = None, *, job: str | None = None) -> Draft:
         """Run an edit and then the monitor, and save both in one transaction, or save nothing."""
-        if not self._snapshot.is_adopted:
-            self.open(job)
+        opening = [] if self._snapshot.is_adopted else self._open(job)[0]
         recalls = self.archive.take_recalls()
-        return self._run(edit, cause, job, Advisor(self.archive, self.rethinker), recalls=recalls)[0]
+        draft = self._run(edit, cause, job, Advisor(self.archive, self.rethinker), recalls=recalls)[0]
+        draft.actions[:0] = opening
+        return draft
 
     def plan(self, edit: Edit | None = None) -> Draft:
         """What `change` would do. It saves nothing and asks no LLM."""
@@ -110,6 +106,15 @@ class Core:
         if self.view.definitions.counts_recalls and (recalls := self.archive.take_recalls()):
             self._run(None, "maintain", None, Advisor(self.archive), recalls=recalls)
         self.archive.close()
+
+    def _open(self, job: str | None) -> tuple[list[Action], Snapshot]:
+        with self.store.read() as connection:
+            snapshot = self._snapshot = refresh(connection, self._known(job))
+        if snapshot.is_adopted:
+            return [], snapshot
+        self._clear_repurposed(snapshot)
+        draft, snapshot = self._run(None, "define", job, Advisor(self.archive, self.rethinker))
+        return draft.actions, snapshot
 
     def _clear_repurposed(self, snapshot: Snapshot) -> None:
         """This has to be saved under the old definitions, since the new ones look for the block elsewhere."""

@@ -111,9 +111,16 @@ def undo(write: Write, block: Block, revision: int | None) -> str:
     )
 
     delta = Delta.from_json(row.delta)
+    if row.cause == "rename" and delta.was == "deleted":  # it is taken back under the old label
+        source = next(action["label"] for action in delta.actions if action["kind"] == "move" and action["to"] == label)
+        undo(write, draft.claim(source, deleted=True), row.revision)
+        return "rename"
     if block.settings.kind == "state":  # it has one entry, whichever change is undone
         block = draft.update(label, entries=())
     _take_back(draft, label, {entry.id for _, entry in delta.removed})
+    for action in delta.actions if row.cause == "rename" else ():
+        if action["kind"] == "move" and action["label"] == label and not draft.blocks[action["to"]].entries:
+            draft.update(action["to"], status="deleted")
     restored = delta.reverted(block.entries)
     status = delta.was if delta.was != delta.became or block.status == "deleted" else block.status
     # Text that came from another block has no other copy, and neither has the text of a block that ends here.

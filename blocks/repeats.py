@@ -42,8 +42,9 @@ def redundant(texts: Sequence[str]) -> list[int]:
     }
     gone = {index for index in claims if is_finished(texts[index])}
     said: dict[tuple[tuple[str, ...], Claim], int] = {}  # what the staying entries say, and the newest to say it
-    # The fullest first, so that an entry only ever goes in favour of one that stays.
-    for index in sorted(claims.keys() - gone, key=lambda index: (-len(claims[index]), -index)):
+    padded = {index for index in claims if _PADDING.search(texts[index], endpos=_LONGEST)}
+    # The fullest first, so that an entry only ever goes in favour of one that stays. Of equals, the plain one stays.
+    for index in sorted(claims.keys() - gone, key=lambda index: (-len(claims[index]), index in padded, -index)):
         source = said.get((sections[index], claims[index]))
         if source is not None and not _corrects(claims, source, index):
             gone.add(index)

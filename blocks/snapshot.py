@@ -124,9 +124,15 @@ def stored_definitions(connection: Connection, scope: str) -> Definitions | None
 
 
 def in_prompt_order(view: View, blocks: dict[str, Block]) -> dict[str, Block]:
-    defined = {label: blocks[label] for label in view.definitions.blocks if label in blocks}
-    others = sorted((block for label, block in blocks.items() if label not in defined), key=lambda block: block.order)
-    return defined | {block.label: block for block in others}
+    """As in the definitions, then as created. The pieces of a split follow the block that they came from."""
+    places = {label: place for place, label in enumerate(view.definitions.blocks)}
+
+    def place_of(block: Block) -> tuple[int, int]:
+        if block.label in places:
+            return places[block.label], 0
+        return places.get(block.split_from or "", len(places)), 1 + block.order
+
+    return {block.label: block for block in sorted(blocks.values(), key=place_of)}
 
 
 def encode_block(block: Block) -> dict[str, str]:

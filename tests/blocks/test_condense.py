@@ -23,7 +23,7 @@ def test_a_wordy_block_is_trimmed():
         "We decided to use PostgreSQL as our database.",
         "Deadline: 5 March",
     ]
-    assert redundant(texts) == [0, 1, 2, 3, 5]
+    assert redundant(texts) == [1, 2, 3, 5, 7]
 
 
 def test_the_newest_repeat_stays():
