@@ -37,6 +37,8 @@ from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
 
 if TYPE_CHECKING:
     from memshelf.archival.archive import Archive
+    from memshelf.archival.checkup import Finding
+    from memshelf.purge import Purged
 
 Place = str | os.PathLike[str]
 
@@ -170,6 +172,29 @@ class Memory:
     def conversations(self) -> list[Listing]:
         """Each conversation's id, number of messages and last change, newest first."""
         return list_conversations(self.core)
+
+    def purge(
+        self,
+        *ids: str,
+        tag: str | None = None,
+        text: str | None = None,
+        conversation: str | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+    ) -> "Purged":
+        """Erase for good: by id, by tag, whatever holds some text, a conversation, or the whole agent."""
+        from memshelf.purge import Target, purge
+
+        target = Target(ids, tag, text, conversation, everything)
+        if not dry_run:
+            self.archive.take_recalls()  # or closing would count them, and bring a purged agent back
+        return purge(self.core.store, self.archive.location, self.agent, target, dry_run=dry_run)
+
+    def doctor(self, *, dry_run: bool = False, drop_lost: bool = False) -> "list[Finding]":
+        """Check the whole store and mend what can be mended. Returns what was wrong."""
+        from memshelf.doctor import doctor
+
+        return doctor(self.core.store, self.archive.location, mend=not dry_run, drop_lost=drop_lost)
 
     def close(self) -> None:
         """Stop background work. Every write was durable already, so forgetting to close loses no text."""
