@@ -1,7 +1,6 @@
 """The size report."""
 
 from dataclasses import dataclass
-from io import StringIO
 from typing import TYPE_CHECKING
 
 from memshelf.archival.archive import Summary
@@ -29,6 +28,7 @@ class Report(Sizes):
     def __str__(self) -> str:
         from rich.console import Console
 
-        console = Console(file=(text := StringIO()), color_system=None, force_jupyter=False)
-        console.print(self)
-        return "\n".join(line.rstrip() for line in text.getvalue().split("\n")).rstrip()
+        console = Console(color_system=None, force_jupyter=False)  # it knows the width and the encoding of stdout
+        with console.capture() as drawing:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in drawing.get().split("\n")).rstrip()

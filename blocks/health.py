@@ -60,6 +60,7 @@ class BlockSize:
     characters: int
     limit: int
     tokens: int  # in the prompt, markup included
+    text_tokens: int  # of the text alone, which is what max_tokens limits
     max_tokens: int | None
     share: float  # of the limit or of max_tokens, whichever is nearer
     health: Health
@@ -123,15 +124,16 @@ def _size(draft: Draft, block: Block) -> BlockSize:
         ]
 
     settings = block.settings
-    share = len(block.value) / settings.limit
+    share, text_tokens = len(block.value) / settings.limit, draft.meter.count(block.value)
     if settings.max_tokens:
-        share = max(share, draft.meter.count(block.value) / settings.max_tokens)
+        share = max(share, text_tokens / settings.max_tokens)
     return BlockSize(
         label=block.label,
         description=settings.description,
         characters=len(block.value),
         limit=settings.limit,
         tokens=draft.meter.block(block),
+        text_tokens=text_tokens,
         max_tokens=settings.max_tokens,
         share=share,
         health=health_of(share),

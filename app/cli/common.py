@@ -17,6 +17,7 @@ from memshelf.base.errors import MemshelfError, NotFoundError, suggest
 from memshelf.base.text import printable
 
 if TYPE_CHECKING:
+    from memshelf.blocks.settings import Definitions
     from memshelf.memory import Memory
 
 DEFAULT_CONFIG = "blocks.yaml"
@@ -44,6 +45,11 @@ class Where:
         """The memory, which is created if it is new. With no definitions at hand, the store's own are used."""
         if self.file is None:
             self.require_agent()
+        elif self.config is None and self.agent != DEFAULT_AGENT and self.agent in self.agents():
+            # A file that lacks some of this agent's blocks is likely another agent's.
+            found, own = self._found_and_own()
+            if not own.blocks.keys() <= found.blocks.keys():
+                return self._as_last_defined(lazy)
         return self._memory(self.file, lazy)
 
     def existing(self, *, lazy: bool = False, preview: bool = True) -> "Memory":
@@ -52,13 +58,12 @@ class Where:
             note(f"Nothing is stored in {self._shown} yet. This is how {self.file} starts out.")
             return self.scratch()
         self.require_agent()
-        if self.config or (self.agent, self.location) == (DEFAULT_AGENT, DEFAULT_STORE):
-            return self._memory(self.file, lazy)
-        # The file that happens to be here may be another agent's, and a look at this one must not redefine it.
-        memory = self._memory(None, lazy)
-        if self.file and not _defines(self.file, memory):
-            note(f"Using the definitions last applied to this agent. To apply {self.file}, add --config {self.file}.")
-        return memory
+        if self.file and self.config is None and (self.agent, self.location) != (DEFAULT_AGENT, DEFAULT_STORE):
+            # The file that happens to be here may be another memory's, and a look must not redefine this one.
+            found, own = self._found_and_own()
+            if found.as_json != own.as_json:
+                return self._as_last_defined(lazy)
+        return self._memory(self.file, lazy)
 
     def scratch(self, *, lazy: bool = False) -> "Memory":
         """The definitions on an empty store that is deleted when the command ends."""
@@ -74,7 +79,7 @@ class Where:
         from memshelf.base.schema import scopes
         from memshelf.base.store import open_store
 
-        if "://" not in self.location and not Path(self.location, "memory.db").expanduser().exists():
+        if not self._is_server and not Path(self.location, "memory.db").expanduser().exists():
             return []
         with open_store(self.location).read() as connection:
             return sorted(connection.scalars(select(scopes.c.agent).where(scopes.c.definitions.is_not(None))))
@@ -90,11 +95,17 @@ class Where:
             raise NotFoundError(f"There is no agent {self.agent!r} in {self._shown}. {suggest(self.agent, agents)}")
 
     @property
+    def _is_server(self) -> bool:
+        from memshelf.base.engines import names_a_server
+
+        return names_a_server(self.location)
+
+    @property
     def _shown(self) -> str:
-        return "that database" if "://" in self.location else self.location  # a URL may hold a password
+        return "that database" if self._is_server else self.location  # a URL may hold a password
 
     def _is_unused(self) -> bool:
-        is_mistyped = self.store and "://" not in self.store and not Path(self.store).expanduser().is_dir()
+        is_mistyped = self.store and not self._is_server and not Path(self.store).expanduser().is_dir()
         return not is_mistyped and not self.agents()
 
     def _memory(self, config: str | None, lazy: bool) -> "Memory":
@@ -102,14 +113,15 @@ class Where:
 
         return Memory(config, self.location, self.agent, archive=self.archive, lazy=lazy)
 
+    def _found_and_own(self) -> tuple["Definitions", "Definitions"]:
+        from memshelf.blocks.definitions import load_definitions
 
-def _defines(file: str, memory: "Memory") -> bool:
-    from memshelf.blocks.definitions import load_definitions
+        with self._memory(None, lazy=True) as memory:
+            return load_definitions(DEFAULT_CONFIG), memory.core.view.definitions
 
-    try:
-        return load_definitions(file).as_json == memory.core.view.definitions.as_json
-    except MemshelfError:
-        return False
+    def _as_last_defined(self, lazy: bool) -> "Memory":
+        note(f"Using the definitions last applied to this agent. To apply {self.file}, add --config {self.file}.")
+        return self._memory(None, lazy)
 
 
 class _Group(click.Group):

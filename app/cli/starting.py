@@ -1,5 +1,6 @@
 """Commands for getting started: `init`, `check` and `demo`."""
 
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def check(where: Where, as_json: bool) -> None:
     """
     from memshelf.blocks.breaches import audit
 
+    where = replace(where, config=where.file)  # the file is what is checked, whichever agent is named
     if is_stored := bool(where.agents()):
         where.require_agent()
     with where.open(lazy=True) if is_stored else where.scratch(lazy=True) as memory:

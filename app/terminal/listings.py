@@ -10,6 +10,7 @@ from rich.text import Text
 from memshelf.archival.passages import Hit
 from memshelf.base.text import counted, excerpt, passage_about
 from memshelf.blocks.history import Change
+from memshelf.blocks.moves import describe_action
 from memshelf.blocks.tiers import Item
 from memshelf.terminal.text import hanging, plain
 from memshelf.tools.declaration import Tool
@@ -50,7 +51,7 @@ def draw_changes(changes: Sequence[Change], zone: tzinfo) -> RenderableType:
         facts = f"  {change.at.astimezone(zone):%Y-%m-%d %H:%M}  {counted(change.characters, 'character')}{status}"
         title = plain(f"#{change.revision} ", "yellow"), plain(change.label, "bold"), plain(f" {change.cause}")
         rows = [*_side("-", change.removed, "red"), *_side("+", change.added, "green")]
-        rows += [(Text(">", "cyan"), plain(move, "cyan")) for move in describe_moves(change)]
+        rows += [(Text(">", "cyan"), plain(describe_action(action, change.label), "cyan")) for action in change.actions]
         parts += [Text.assemble(*title, plain(facts, "dim")), Padding.indent(hanging(*rows), 2)]
     return Group(*parts)
 
@@ -62,20 +63,6 @@ def _side(sign: str, texts: list[str], colour: str) -> list[tuple[Text, Text]]:
     if len(texts) > _LINES_SHOWN:
         rows.append((Text(sign, colour), Text(f"and {len(texts) - _LINES_SHOWN:,} more", "dim")))
     return rows
-
-
-def describe_moves(change: Change) -> Iterable[str]:
-    for action in change.actions:
-        moved = counted(len(action["ids"]), "entry", "entries")
-        if action["kind"] == "park":
-            what = "left the prompt"
-        elif action["kind"] == "promote":
-            what = f"{moved} from the archive"
-        elif action["to"] == change.label:
-            what = f"{moved} from {action['label']}"
-        else:
-            what = f"{moved} to {action['to'] or 'the archive'}"
-        yield f"{action['kind']}: {what} ({action['reason']})"
 
 
 def draw_tools(tools: Iterable[Tool]) -> RenderableType:

@@ -32,7 +32,7 @@ class DrawnReport:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = min(options.max_width, _WIDEST)
         cells = "#-" if options.ascii_only else "█░"
-        parts = [_total(self.report, width, cells), "", _blocks(self.report.blocks, width, cells)]
+        parts: list[RenderableType] = [_total(self.report, width, cells), "", _blocks(self.report.blocks, width, cells)]
         for block in self.report.blocks:
             if (self.entries or block.kind == "working") and block.entries:
                 parts += ["", *_entries(block)]
@@ -62,16 +62,24 @@ def _name(block: BlockSize) -> Text:
     return plain(block.label) + Text(f" ({', '.join(shown)})" if shown else "", "dim")
 
 
+def _out_of(size: int, limit: int) -> Text:
+    return Text.assemble(f"{size:,}", (f"/{limit:,}", "dim"))
+
+
+def _tokens(block: BlockSize) -> Text:
+    return _out_of(block.text_tokens, block.max_tokens) if block.max_tokens else Text(f"{block.tokens:,}")
+
+
 def _blocks(blocks: list[BlockSize], width: int, cells: str) -> Table:
     figures = {
-        "Characters": [Text.assemble(f"{block.characters:,}", (f"/{block.limit:,}", "dim")) for block in blocks],
-        "Tokens": [Text(f"{block.tokens:,}") for block in blocks],
+        "Characters": [_out_of(block.characters, block.limit) for block in blocks],
+        "Tokens": [_tokens(block) for block in blocks],
         "Full": [Text(f"{block.share:.0%}", _COLOURS[block.health]) for block in blocks],
     }
     names = [_name(block) for block in blocks]
     gap, has_health = (2, True) if width >= _ROOMY else (1, False)
     spare = width - gap - (len("critical") + gap) * has_health
-    spare -= sum(max(map(len, [title, *column])) + gap for title, column in figures.items())
+    spare -= sum(max(map(len, [Text(title), *column])) + gap for title, column in figures.items())
     longest = max(cell_len(name) for name in ["Block", *(name.plain for name in names)])
     bar = min(max(spare - longest, _BAR_CELLS[0]), _BAR_CELLS[1])
 
@@ -85,8 +93,7 @@ def _blocks(blocks: list[BlockSize], width: int, cells: str) -> Table:
 
 
 def _entries(block: BlockSize) -> Iterator[RenderableType]:
-    cap = f" (at most {block.max_tokens:,} tokens)" if block.max_tokens else ""
-    yield plain(block.label, "bold") + Text(cap, "not bold dim")
+    yield plain(block.label, "bold")
     table = Table.grid(
         Column(no_wrap=True, style="dim"),
         Column(no_wrap=True, justify="right"),

@@ -151,6 +151,23 @@ def test_looking_at_another_agent_does_not_give_it_this_folders_definitions():
     assert stored() == before
 
 
+def test_writing_to_another_agent_does_not_park_its_blocks():
+    define()
+    Memory({"leads": {}}, agent="sales").close()
+    run("call", "memory_insert", "label=leads", "new_string=Acme", "--agent", "sales")
+    assert "Acme" in run("render", "--agent", "sales").stdout
+    assert "park: leads" in run("maintain", "--agent", "sales", "--config", "blocks.yaml").stdout
+
+
+def test_report_writes_the_page_and_spares_other_files():
+    define()
+    insert("hello")
+    run("report", "--html", "page.html")
+    assert "hello" in Path("page.html").read_text("utf-8")
+    assert "already exists" in run("report", "--html", "blocks.yaml", code=1).stderr
+    assert "Cannot write" in run("report", "--html", "no/such/page.html", code=1).stderr
+
+
 def test_call_takes_pairs_json_or_standard_input():
     define()
     insert("a=b")

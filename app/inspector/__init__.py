@@ -1,0 +1,1 @@
+"""The inspector: one self-contained page that shows a memory."""
