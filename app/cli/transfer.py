@@ -156,7 +156,7 @@ def _show(passages: list[Any], as_json: bool) -> None:
     from memshelf.base.text import counted, excerpt
 
     names = ("id", "text", "author", "tags", "importance", "metadata")
-    shown = [
+    shown: list[dict[str, Any]] = [
         {name: getattr(each, name) for name in names} | {"at": None if each.at is None else to_datetime(each.at)}
         for each in passages
     ]

@@ -30,6 +30,8 @@ MOST_PASSAGES = 1_000_000
 FORMATS = {
     ".txt": "text",
     ".text": "text",
+    ".rst": "text",
+    ".log": "text",
     ".md": "markdown",
     ".markdown": "markdown",
     ".jsonl": "jsonl",

@@ -52,7 +52,7 @@ class Backup:
             self.contents.count(row, progress)
         if meaning:
             with located_at(self.path):
-                meaning.check_budgets()
+                meaning.finish()
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Each row with its line. It raises at the end unless the file is whole."""

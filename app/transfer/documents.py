@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -60,7 +61,7 @@ def _sections(text: str) -> Iterator[tuple[int, list[str], str]]:
     ]
     marks = [(0, 0, 0), *marks, (len(lines), len(lines), 0)]
     above: dict[int, str] = {}
-    for (start, body_start, level), (end, _, next_level) in zip(marks, marks[1:], strict=False):
+    for (start, body_start, level), (end, _, next_level) in pairwise(marks):
         heading, body = ("\n".join(part).strip("\n") for part in (lines[start:body_start], lines[body_start:end]))
         above = {depth: title for depth, title in above.items() if depth < level}
         # A heading with nothing under it, or too long to repeat, is text of its own.

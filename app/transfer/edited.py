@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import UTC
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from memshelf.base.clock import to_datetime
 from memshelf.base.errors import InputError
 from memshelf.base.text import check_tags, check_text
 from memshelf.blocks.block import Block, Status
+from memshelf.blocks.context.incoming import read_incoming
 from memshelf.blocks.entries import Entry
 from memshelf.blocks.history import Delta
 from memshelf.blocks.rendering import Meter
@@ -29,9 +31,17 @@ class EditedRows:
         self._views: dict[str, View] = {}
         self._blocks: defaultdict[str, list[Block]] = defaultdict(list)
         self._last_position: defaultdict[str, int] = defaultdict(int)
+        self._unseen: dict[tuple[str, str], range] = {}  # each conversation's positions that are still to come
 
     def check(self, table: str, row: Row) -> None:
-        checks = {"scopes": self._scope, "blocks": self._block, "history": self._change, "passages": self._passage}
+        checks = {
+            "scopes": self._scope,
+            "blocks": self._block,
+            "history": self._change,
+            "passages": self._passage,
+            "conversations": self._conversation,
+            "messages": self._message,
+        }
         try:
             _check_times(row.get(name) for name in _TIMES)
             if table in checks:
@@ -44,7 +54,10 @@ class EditedRows:
         except (TypeError, ValueError, LookupError, AttributeError, OverflowError, OSError) as error:
             raise InputError(f"This is not a row of {table} as memshelf writes it ({error!s:.100}).") from None
 
-    def check_budgets(self) -> None:
+    def finish(self) -> None:
+        for (_, conversation), positions in self._unseen.items():
+            if positions:
+                raise InputError(f"The conversation {conversation!r} lacks message {positions[0]:,}.")
         for view in self._views.values():
             blocks = [block for scope in view.scopes for block in self._blocks[scope]]
             if excess := Meter().excess(blocks, view.definitions.token_budget):
@@ -85,6 +98,16 @@ class EditedRows:
         tags = json.loads(row["tags"])
         _check_types(tuple[list[str], dict[str, Any]], [tags, json.loads(row["metadata"])])
         check_tags(tags)
+
+    def _conversation(self, row: Row) -> None:
+        self._unseen[row["scope"], row["id"]] = range(1, row["length"] + 1)
+
+    def _message(self, row: Row) -> None:
+        read_incoming(json.loads(row["body"]), UTC)
+        positions = self._unseen.get(key := (row["scope"], row["conversation"]))
+        if not positions or positions[0] != row["position"]:
+            raise InputError("A conversation's messages count from 1 to its length. Change their text, but keep each.")
+        self._unseen[key] = positions[1:]
 
     def _check_counter(self, row: Row, key: str, counter: str) -> None:
         """A later write takes its scope's next number, and must not meet a row that has it already."""

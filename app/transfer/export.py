@@ -100,7 +100,7 @@ def _output(target: Place | IO[bytes], overwrite: bool) -> Iterator[IO[bytes] | 
 def _lines(store: Store, lance: LanceArchive, agents: Sequence[str] | None) -> Generator[Row, None, None]:
     count = total = 0
     with store.snapshot() as connection:
-        epochs = {name: epoch for name, epoch in connection.execute(_EPOCHS)}
+        epochs = {row.name: row.epoch for row in connection.execute(_EPOCHS)}
         scopes = sorted(epochs if agents is None else _of(connection, agents))
         yield {MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
         try:

@@ -8,11 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
+
 from memshelf.base.errors import InputError
 
 MOST_BYTES = 100_000_000  # of one file that is read whole
 MOST_FILES = 100_000  # in a folder
 MOST_DEPTH = 100  # of JSON
+
+# For a few lines in an old code page, a weak guess is often wrong, unless it is the commonest one.
+_LEAST_CONFIDENCE, _COMMONEST = 0.1, "windows-1252"
 
 
 @contextmanager
@@ -33,22 +38,27 @@ def read_text(path: Path, encoding: str | None = None, notes: list[str] | None =
 
 def decode(file: IO[bytes], encoding: str | None = None, notes: list[str] | None = None) -> str:
     """The file's text, with Unix line ends. A guessed encoding is named in `notes`."""
-    import chardet
-
     data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise InputError(f"It is over {MOST_BYTES:,} bytes. Cut it into smaller files.")
-    era = chardet.EncodingEra.MODERN_WEB
-    used = encoding or chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
-    if used is None:
-        raise InputError("It holds control characters, so it does not look like text. If it is, give --encoding utf-8.")
+    used = encoding or _detected(data)
     try:
         text = data.decode(used)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"It cannot be read as {used} ({error}). Save it as UTF-8, or give --encoding.") from None
     if notes is not None and not encoding and not text.isascii() and not used.lower().startswith("utf"):
-        notes.append(f"It is not Unicode, and was read as {used}.")
+        notes.append(f"It is not Unicode, and was read as {used}. --encoding overrides that.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _detected(data: bytes) -> str:
+    era = chardet.EncodingEra.MODERN_WEB
+    guess = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)
+    if guess["encoding"] is None:
+        raise InputError("It holds control characters, so it does not look like text. If it is, give --encoding utf-8.")
+    if guess["confidence"] < _LEAST_CONFIDENCE and guess["encoding"].lower() != _COMMONEST:
+        raise InputError("It is not UTF-8, and its encoding is unclear. Give one, such as --encoding cp1252.")
+    return guess["encoding"]
 
 
 def parse_json(text: str | bytes, *, one_line: bool = False) -> Any:
@@ -96,7 +106,7 @@ def new_private_file(path: Path) -> Iterator[IO[bytes]]:
     """A file that only its owner can read, and that takes its name only once it is whole and on the disk."""
     handle, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     try:
-        with open(handle, "wb") as file:
+        with os.fdopen(handle, "wb") as file:
             yield file
             file.flush()
             os.fsync(handle)

@@ -42,7 +42,7 @@ def convert(messages: Sequence[Message], left_out: Counter[str]) -> list[dict[st
     results: defaultdict[str | None, deque[str]] = defaultdict(deque)
     for message in messages:
         if message.role.lower() == "tool":
-            returns = {
+            returns: dict[str | None, Any] = {
                 each.tool_call_id: each.func_response for each in message.tool_returns or () if each.tool_call_id
             }
             for call_id, result in (returns or {message.tool_call_id: _text(message, left_out)}).items():

@@ -88,7 +88,8 @@ def read_records(records: Sequence[Record], reading: Reading, notes: list[str]) 
 
 def read_facts(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
     """`insert`'s arguments other than the text, from a document's front matter."""
-    keys = _keys(list(fields), None) | {"text": []}
+    keys = _keys(list(fields), None)
+    keys["text"] = []
     arguments, details = _separate(fields, keys, Times([fields[key] for key in keys["at"]], reading.day_first))
     arguments.pop("text", None)
     return arguments | {"metadata": details}
@@ -111,7 +112,8 @@ def _separate(
     """The arguments for `insert`, and the other fields."""
     filled = {name: tidy(value) if isinstance(value, str) else value for name, value in fields.items()}
     filled = {name: value for name, value in filled.items() if value not in (None, "", [], {}) and value == value}
-    rest, arguments = dict(filled), {}
+    rest = dict(filled)
+    arguments: dict[str, Any] = {}
     for argument in NAMES:
         if key := next((key for key in keys[argument] if key in rest), None):
             value = rest.pop(key)

@@ -25,7 +25,8 @@ Row = dict[str, Any]
 
 MOST_LINE_BYTES = 256_000_000  # a block of a million one-letter entries takes about half of this
 
-_as_in_blocks = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+_unescaped = partial(json.dumps, ensure_ascii=False)
+_as_in_blocks = partial(_unescaped, separators=(",", ":"))
 # Columns that hold JSON text are written as JSON, to be readable, and stored again as their own code spells them.
 _JSON_COLUMNS: dict[str, Callable[[Any], str]] = {
     "scopes.definitions": _as_in_blocks,
@@ -34,6 +35,11 @@ _JSON_COLUMNS: dict[str, Callable[[Any], str]] = {
     "history.delta": _as_in_blocks,
     "passages.tags": json.dumps,
     "passages.metadata": json.dumps,
+    "conversations.awaiting": json.dumps,
+    "conversations.options": _unescaped,
+    "conversations.frame": _unescaped,
+    "conversations.seen": _unescaped,
+    "messages.body": _unescaped,
 }
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 

@@ -18,6 +18,7 @@ from memshelf.transfer.records import NAMES, Reading, Record
 MOST_COLUMNS = 1_000
 
 _SEPARATORS = ",;\t|"
+_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _SNIFFED = 8_000  # characters; the sniffer's time grows with their square
 _TOP_ROWS = 20  # among which the header is
 _LONGEST_NAME = 100
@@ -97,10 +98,16 @@ def _rows(text: str, separator: str | None) -> list[Line]:
 
 
 def _sniffed(text: str) -> str:
+    """From the header alone, since the commas and quotes of prose mislead the sniffer."""
+    top = text[:_SNIFFED].strip("\n").split("\n")[:_TOP_ROWS]
     try:
-        return csv.Sniffer().sniff(text[:_SNIFFED], _SEPARATORS).delimiter
+        return csv.Sniffer().sniff(next(filter(_has_known_name, top), top[0]), _SEPARATORS).delimiter or ","
     except csv.Error:  # as for a table of one column
         return ","
+
+
+def _has_known_name(text: str) -> bool:
+    return any(setting_name(part.strip(' "')) in _KNOWN_NAMES for part in _SEPARATOR.split(text))
 
 
 def _reach(cells: list[str]) -> int:
@@ -113,17 +120,18 @@ def _header_index(top: list[Line], column: str | None) -> int:
     known = _KNOWN_NAMES | ({setting_name(column)} if column else set())
     usual = Counter(_reach(cells) for _, cells in top).most_common(1)[0][0]
     for index, (_, cells) in enumerate(top):
-        if len(known.intersection(map(setting_name, cells))) >= min(2, _reach(cells)):
-            if index == 0 or _reach(cells) >= usual:
-                return index
+        is_named = len(known.intersection(map(setting_name, cells))) >= min(2, _reach(cells))
+        if is_named and (index == 0 or _reach(cells) >= usual):
+            return index
     return next(index for index, (_, cells) in enumerate(top) if _reach(cells) >= usual)
 
 
 def _names(cells: list[str]) -> list[str]:
-    if _reach(cells) == 1 and any(separator in cells[0] for separator in _SEPARATORS):
+    has_known_name = not _KNOWN_NAMES.isdisjoint(map(setting_name, cells))
+    unsplit = [cell for cell in cells if _SEPARATOR.search(cell)]
+    if unsplit and (_reach(cells) == 1 or (not has_known_name and any(map(_has_known_name, unsplit)))):
         raise InputError("It is not clear what separates the columns. Give --separator.")
     names: dict[str, None] = {}
-    has_known_name = not _KNOWN_NAMES.isdisjoint(map(setting_name, cells))
     for number, name in enumerate(map(str.strip, cells), 1):
         if not has_known_name and (len(name) > _LONGEST_NAME or _NOT_A_NAME.fullmatch(name)):
             raise InputError(

@@ -83,6 +83,12 @@ def test_a_table_gives_the_same_passages_however_it_was_saved(add, memory, conte
     assert found == EXPECTED
 
 
+def test_the_punctuation_of_prose_is_not_taken_for_the_separator(add, memory):
+    add("a.csv", "My notes\ntext;n\n'one', 'two', 'three';1\nYes, it's so, I'd say;2\n")
+    add("b.csv", "text\nx; y; z\np; q; r\n")
+    assert texts(memory) == ["'one', 'two', 'three'", "Yes, it's so, I'd say", "x; y; z", "p; q; r"]
+
+
 def test_a_date_that_could_be_two_is_not_guessed(add, memory):
     content = with_dates("03/04/2024", "05/06/2024")
     with pytest.raises(InputError, match=r"line 2: In the date '03/04/2024'.*--dates"):
@@ -129,8 +135,8 @@ def test_json_records_as_lines_or_as_an_array(add, memory, name):
 def test_markdown_is_cut_at_headings_and_each_piece_keeps_its_own(add, memory):
     add(
         "house.md",
-        "---\ntags: [home]\ndate: 2024-03-25\n---\nIntro.\n\n# House\n## Keys\nUnder the pot.\n```sh\n# no heading\n```\n"
-        "\nHeating\n-------\nIn the attic.\n# To do later\n",
+        "---\ntags: [home]\ndate: 2024-03-25\n---\nIntro.\n\n# House\n## Keys\nUnder the pot.\n"
+        "```sh\n# no heading\n```\n\nHeating\n-------\nIn the attic.\n# To do later\n",
     )
     assert texts(memory) == [
         "Intro.",
@@ -183,6 +189,7 @@ def test_adding_a_folder_again_adds_nothing_twice_and_revives_nothing(memory, tm
         ("bad.csv", "text,date\na,2024-01-05 10:00 CST\n", "time zone CST"),
         ("bad.csv", "text,date\na,13/01/2024\nb,01/13/2024\nc,01/02/2024\n", "line 4: In the date"),
         ("bad.csv", "Deploy day is Friday.,2024-01-05\nIt moved.,2024-01-06\n", "not a column's name"),
+        ("bad.txt", "x; y; z señor".encode("cp1252"), "encoding is unclear"),
         ("bad.txt", bytes(range(256)) * 4, "does not look like text"),
     ],
     ids=lambda value: str(value)[:20],

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select
 
-from memshelf import InputError, Memory
+from memshelf import InputError, Memory, MemshelfError, StoreError
 from memshelf.base import schema
-from memshelf.base.store import open_store
+from memshelf.base.store import Store, open_store
 from memshelf.cli import main
+from memshelf.purge import Target, purge
 from memshelf.transfer import export_memory, import_memory, rows
 
 DEFINITIONS = {
@@ -170,11 +171,28 @@ def test_an_export_shows_one_moment_while_others_write_and_drain(place, memory, 
         def write(self, line):
             self.append(line.decode())
             if len(self) == 2:
-                (other := threading.Thread(target=write_and_drain)).start()
-                other.join()
+                with ThreadPoolExecutor() as other:
+                    other.submit(write_and_drain).result()
 
     assert "".join(save(place, Interrupting())).split("\n")[1:] == before
     assert "pushes" in memory.render()
+
+
+def test_a_purge_during_an_export_stops_it_and_says_why(memory, place, monkeypatch, tmp_path):
+    memory.maintain()
+    read = rows._passages
+
+    def after_a_purge(*arguments):
+        with ThreadPoolExecutor() as other:
+            other.submit(purge, memory.core.store, memory.archive.location, "default", Target(tag="maison")).result()
+        monkeypatch.setattr(rows, "_passages", read)
+        return read(*arguments)
+
+    monkeypatch.setattr(Store, "scrub", lambda _: None)  # which would wait for the export to end
+    monkeypatch.setattr(rows, "_passages", after_a_purge)
+    with pytest.raises(StoreError, match="A purge or a reindex"):
+        save(place, tmp_path / "backup.jsonl")
+    assert "blue pot" not in save(place, tmp_path / "backup.jsonl").read_text("utf-8")
 
 
 def test_one_agents_export_has_its_jobs_and_shared_blocks_and_nothing_of_the_others(place, open_memory, tmp_path):
@@ -200,7 +218,7 @@ def test_the_file_is_private_and_is_never_replaced_unasked(place, memory, backup
 def test_a_failed_export_leaves_the_old_backup_and_no_partial_file(place, memory, backup, monkeypatch):
     before = backup.read_bytes()
     monkeypatch.setattr(rows, "_passages", lambda *_: (_ for _ in ()).throw(OSError(28, "No space left on device")))
-    with pytest.raises(Exception, match="No space"):
+    with pytest.raises(MemshelfError, match="No space"):
         save(place, backup, overwrite=True)
     assert (backup.read_bytes(), list(backup.parent.glob(".*"))) == (before, [])
 
@@ -293,6 +311,8 @@ def set_first_entry(lines, index, value):
         (lambda lines: row(lines, "passages").update(tags=[1]), "valid string"),
         (lambda lines: row(lines, "passages").update(at=1e300), "not a row of passages"),
         (lambda lines: row(lines, "passages").update(scope="agent:other"), "No row of scopes"),
+        (lambda lines: lines.remove(row(lines, "messages")), "lacks message 1"),
+        (lambda lines: row(lines, "messages")["body"].update(role="nobody"), "nobody"),
         (lambda lines: lines.insert(-1, row(lines, "links")), "two rows of links"),
     ],
 )
