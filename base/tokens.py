@@ -54,6 +54,11 @@ def count_tokens(text: str) -> int:
     ) + _count(last)
 
 
+def starts_a_token(line: str) -> bool:
+    """Whether the line's count is the same whatever lines come before it."""
+    return _LINE_END.match("\n" + line[:1]) is not None
+
+
 @lru_cache(maxsize=20_000)
 def _count_line(line: str) -> int:
     return _count(line + "\n")

@@ -109,9 +109,11 @@ def _unwrapped(answer: str, old: str) -> str:
 
 def _is_echo(text: str, old: str, prompt: str) -> bool:
     instructions = prompt.replace(old, "\n", 1)
-    sentences = (sentence.strip("- .") for sentence in re.split(r"\n|\. ", instructions))
-    copied = [sentence for sentence in sentences if len(sentence) > 30 and sentence in text]
-    return any(part not in old for part in copied) or (text in instructions and text not in old)
+    theirs = set(stems_of(instructions)).difference(stems_of(old))
+    sentences = [set(stems_of(sentence)) for sentence in re.split(r"\n|\. ", text)]
+    # Models reword what they repeat, so a sentence is judged by where its words come from.
+    is_reworded = any(len(stems) > 2 and 2 * len(stems & theirs) > len(stems) for stems in sentences)
+    return is_reworded or (text in instructions and text not in old)
 
 
 def _is_refusal(text: str, old: str) -> bool:

@@ -166,7 +166,9 @@ def _titles(block: Block, index: int) -> list[str]:
 def _left_bare(block: Block, ids: set[str]) -> set[str]:
     """The ids of the headings that have nothing under them once these entries are gone."""
     members = Counter(block.headings)
-    bare = set()
+    bare: set[str] = set()
+    if members.keys() <= {None}:
+        return bare
     for index in reversed(range(len(block.entries))):
         entry, above = block.entries[index], block.headings[index]
         if members.get(index) == 0 and entry.id not in block.fixed:

@@ -82,6 +82,8 @@ def is_heading(text: str) -> bool:
 
 def headings_of(texts: Sequence[str]) -> list[int | None]:
     """For each entry, the index of the heading that governs it. A heading's own is the one that it is nested in."""
+    if not any(text.lstrip()[:1] in "#*_" or text.rstrip()[-1:] in ":：" for text in texts):  # most blocks have none
+        return [None] * len(texts)
     governing: list[int | None] = []
     sections: list[tuple[int, int]] = []  # the level and index of each open heading, outermost first
     for index, text in enumerate(texts):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from memshelf.base.errors import DoesNotFitError, InputError, suggest
+from memshelf.base.tokens import starts_a_token
 from memshelf.blocks.block import Block, escape
 from memshelf.blocks.entries import Entry
 from memshelf.blocks.rendering import Meter, render
@@ -25,6 +26,7 @@ class _Ranking(NamedTuple):
     staying: set[str]
     ids: list[str]  # best first
     costs: list[int]
+    adds_up: bool  # the costs are exact, so the result need not be counted
 
 
 def render_within(snapshot: Snapshot, meter: Meter, strategy: str, max_tokens: int) -> str:
@@ -44,9 +46,9 @@ def render_within(snapshot: Snapshot, meter: Meter, strategy: str, max_tokens: i
         if cost <= spare:
             spare -= cost
             chosen.append(id)
-    while True:  # the costs add up exactly in all but odd cases, so this nearly always runs once
+    while True:
         text = render(_keeping(snapshot, ranking.staying.union(chosen)))
-        if not chosen or meter.count(text) <= max_tokens:
+        if ranking.adds_up or not chosen or meter.count(text) <= max_tokens:
             return text
         chosen.pop()
 
@@ -61,7 +63,8 @@ def _rank(snapshot: Snapshot, meter: Meter, strategy: str) -> _Ranking:
     ids = [entry.id for entry in entries]
     staying = {entry.id for block in shown for entry in block.entries}.difference(ids)
     costs = [meter.count(escape(entry.text) + "\n") for entry in entries]
-    return _Ranking(meter.total(_keeping(snapshot, staying)), staying, ids, costs)
+    adds_up = meter.is_ours and all(starts_a_token(entry.text) for block in shown for entry in block.entries)
+    return _Ranking(meter.total(_keeping(snapshot, staying)), staying, ids, costs, adds_up)
 
 
 def _keeping(snapshot: Snapshot, ids: set[str]) -> list[Block]:

@@ -110,6 +110,7 @@ def test_a_paraphrase_or_a_single_fact_is_usable(answer):
         OLD,
         PROMPT,
         PROMPT[:70],
+        "Ada prefers email.\nReply with condensed text only, without introduction, comment, or code fence.",
         "OK, thanks!",
         "It is.",
         "Here is the condensed text:",
