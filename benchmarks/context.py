@@ -14,6 +14,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from statistics import mean, median
 
@@ -34,6 +35,7 @@ class Tally:
     truncated: list[float] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     unchanged: list[int] = field(default_factory=list)
+    filled: list[bool] = field(default_factory=list)  # whether any message had been pruned
     searching: list[float] = field(default_factory=list)
     assembling: list[float] = field(default_factory=list)
 
@@ -64,6 +66,7 @@ class Replay:
         same = next((index for index, (new, old) in enumerate(pairs) if new != old), len(pieces))
         self.tally.sizes.append(sum(map(tokens_of, pieces)))
         self.tally.unchanged.append(sum(map(tokens_of, pieces[:same])))
+        self.tally.filled.append("<memory_history" in pieces[1])
         self.previous = pieces
         return request
 
@@ -139,14 +142,17 @@ def main() -> None:
         "| Window | Questions | Evidence in the request | With plain truncation | Tokens in an unchanged prefix ",
         end="",
     )
-    print(f"| Largest request | Search, median ms | The rest, median ms | The rest, mean ms |\n{'|---' * 9}|")
+    print(
+        f"| Once pruning has begun | Largest request | Search, median ms | The rest, median ms | The rest, mean ms |\n{'|---' * 10}|"
+    )
     for window in arguments.windows:
         tally = Tally()
         for corpus in corpora:
             replay(corpus, window, tally)
+        late = [sum(compress(each, tally.filled)) for each in (tally.unchanged, tally.sizes)]
         print(
             f"| {window:,} | {len(tally.evidence):,} | {mean(tally.evidence):.3f} | {mean(tally.truncated):.3f} "
-            f"| {sum(tally.unchanged) / sum(tally.sizes):.1%} | {max(tally.sizes):,} "
+            f"| {sum(tally.unchanged) / sum(tally.sizes):.1%} | {f'{late[0] / late[1]:.1%}' if late[1] else '-'} | {max(tally.sizes):,} "
             f"| {1000 * median(tally.searching):.1f} | {1000 * median(tally.assembling):.1f} "
             f"| {1000 * mean(tally.assembling):.1f} |",
             flush=True,

@@ -15,7 +15,7 @@ from memshelf.blocks.context.history import History, Shown
 from memshelf.blocks.context.knowledge import Retriever
 from memshelf.blocks.context.parts import Json
 from memshelf.blocks.context.state import Frame, Insert, Pruning, State
-from memshelf.blocks.context.summary import recap, summarize
+from memshelf.blocks.context.summary import recap, shortened, summarize
 from memshelf.blocks.context.updates import describe_changes, renderings
 
 _INSERT_FRAMING = 15  # tokens
@@ -89,7 +89,7 @@ class Assembly:
         frame = self.head.new_frame()._replace(built_at=state.length)
         whole = self.head.room(frame)
         summary_tokens = min(whole // _SUMMARY_SHARE, _LONGEST_SUMMARY) if settings.pruning == "summarize" else 0
-        summary = state.summary if state.summary and core.meter.count(state.summary) <= summary_tokens else None
+        summary = shortened(core, state.summary, summary_tokens) if state.summary and summary_tokens else None
         longest_recap = recap(self.history.id, state.length + 1, "." if summary_tokens else None)
         room = whole - core.meter.count(longest_recap) - summary_tokens
 
@@ -111,20 +111,15 @@ class Assembly:
         """The messages that stay, the frame under which they fit, and why any others go."""
         state, history = self.state, self.history
         settings = self.head.snapshot.view.definitions.conversation
-        # One text is cut to at most half the room, so this reaches back past all but the longest step.
         shown = history.latest(frame, state.start, state.length, room)
         cause, share = "", room - frame.knowledge
         if settings.pruning == "sliding_window" and (first := pruning.first_of_turns(shown, settings.turns)):
             shown, cause = shown[first:], f"only the last {settings.turns} turns are kept"
-        elif shown[0].position > state.start:
-            was_full = True
-        if self._spent(history.with_opening(frame, shown)) > share * (pruning.CROWDED if was_full else 1):
-            opening = self._spent(history.with_opening(frame, shown[-1:])[:-1])
-            first = pruning.first_within(shown, int(share * pruning.AFTER_PRUNING) - opening)
-            shown, cause = shown[first:], _FULL
-        if shown[0].role != "tool" and self._spent(history.with_opening(frame, shown)) <= room:
-            if cause or shown[0].position == state.start:
-                return frame, shown, cause
+        if self._spent(history.with_opening(frame, shown)) <= share * (pruning.CROWDED if was_full else 1):
+            return frame, shown, cause
+        for first in pruning.starts(shown, int(share * pruning.AFTER_PRUNING)):
+            if self._spent(history.with_opening(frame, shown[first:])) <= room:
+                return frame, shown[first:], _FULL if first else cause
         return (*self._squeezed(frame, room), _FULL)
 
     def _squeezed(self, frame: Frame, room: int) -> tuple[Frame, list[Shown]]:

@@ -15,7 +15,7 @@ from memshelf.blocks.context import log
 from memshelf.blocks.context.assembly import Assembly
 from memshelf.blocks.context.calls import Functions, run_calls
 from memshelf.blocks.context.forms import check_form
-from memshelf.blocks.context.head import DEFAULT_TOOLS, Head, Toolboxes
+from memshelf.blocks.context.head import Head, Toolboxes
 from memshelf.blocks.context.history import History
 from memshelf.blocks.context.incoming import Incoming, plain, read_incoming
 from memshelf.blocks.context.inspection import Inspection, inspect
@@ -132,7 +132,7 @@ class Conversation:
         `functions` are the host's own tools by name. Only memory tools that the request offered are run.
         """
         state = self._state()
-        toolbox = self._toolboxes(state.frame.groups if state.frame else _groups_of(state.options))
+        toolbox = self._toolboxes(state.frame.groups if state.frame else state.options.wanted_groups)
         return run_calls(read_incoming(reply, self._core.view.definitions.zone), toolbox, functions or {})
 
     def inspect(self) -> Inspection:
@@ -143,7 +143,8 @@ class Conversation:
 
     def _assembly(self, state: State, options: Options, snapshot: Snapshot, retriever: Retriever | None) -> Assembly:
         head = Head(self._core, self._toolboxes, options, snapshot)
-        return Assembly(head, History(self._core, self.id, options.provider), state, retriever)
+        history = History(self._core, self.id, options.provider, snapshot.versions[snapshot.view.own].epoch)
+        return Assembly(head, history, state, retriever)
 
     def _append(self, new: list[Incoming]) -> None:
         if not new:
@@ -168,7 +169,3 @@ class Conversation:
                 "Add them, as with chat.add(chat.run_tools(reply)), or add a user message to give up on them."
             )
         return state
-
-
-def _groups_of(options: Options) -> str | list[str]:
-    return DEFAULT_TOOLS if options.groups is None else options.groups

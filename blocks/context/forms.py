@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, get_args
 
 from memshelf.base.errors import InputError, suggest
@@ -21,11 +22,13 @@ def check_form(provider: Any) -> Form:
 def in_form(body: Json, form: Form, *, thinking: bool = True) -> list[Json]:
     """The message as given if it is in that form, and else translated. Some have no translation, and some need two."""
     message = read_message(body)
-    if message.form != form:
+    if message.form != form or not message.parts or (form, message.role) == ("anthropic", "system"):
         return translated(message, form)
-    if form != "anthropic" or thinking:
+    if form != "anthropic":
         return [body]
-    content = [part for part in body["content"] if part["type"] not in THINKING_TYPES]
+    # Anthropic refuses blank text, even when its own model wrote it.
+    content = [part for part in body["content"] if part["type"] != "text" or part["text"].strip()]
+    content = [part for part in content if thinking or part["type"] not in THINKING_TYPES]
     return [body | {"content": content}] if content else []
 
 
@@ -83,7 +86,10 @@ def as_request(form: Form, system: str, messages: Sequence[Json], tools: Sequenc
     if form == "openai":
         return {"messages": [{"role": "system", "content": system}, *joined(messages, form)], **offered}
     if form == "openai-responses":
-        return {"instructions": system, "input": list(messages), **offered}
+        # A reply that ran out of tokens may end with its reasoning, which is refused without an item to lead to.
+        pairs = pairwise([*messages, _OPENING])
+        items = [item for item, after in pairs if item.get("type") != "reasoning" or after.get("role") != "user"]
+        return {"instructions": system, "input": items, **offered}
     opening = [dict(_OPENING)] if messages and messages[0]["role"] != "user" else []
     return {"system": system, "messages": opening + joined(messages, form), **offered}
 

@@ -17,14 +17,15 @@ from memshelf.blocks.core import Core
 from memshelf.blocks.selection import render_within
 from memshelf.blocks.snapshot import Snapshot
 
-# Unless the host chooses, the first of these that leaves room is offered.
-DEFAULT_TOOLS = "default, conversation_search"
+# Offered if the default tools leave no room, and the host has not chosen any.
 _FEWER_TOOLS = "memory_insert, memory_replace, memory_view, archival_memory_search, conversation_search"
 
 _FRAMING = 40  # tokens around the system prompt and the reply
 _LEAST_ROOM = 200  # tokens for messages, below which there can be no conversation
 _FAIR_ROOM = 800, 16  # blocks give way to leave this many tokens for messages, or this part of the window
 _TRIMMED = "\nSome entries are left out for lack of room. memory_view reads a whole block."
+
+_declarations: dict[tuple[object, ...], str] = {}  # for each choice of memory tools
 
 
 class Result(Protocol):
@@ -56,8 +57,8 @@ class Head:
     @cached_property
     def basis(self) -> str:
         """What a frame depends on. Another provider's form can share it."""
-        view = self.snapshot.view
-        given = json.dumps([self.options[1:], view.definitions.as_json], sort_keys=True)
+        declared = self._declared(self.options.wanted_groups, "anthropic")  # an upgrade may reword them
+        given = json.dumps([self.options[1:], self.snapshot.view.definitions.as_json], sort_keys=True) + declared
         return sha256(given.encode()).hexdigest()[:16]
 
     def system(self, frame: Frame) -> str:
@@ -65,8 +66,8 @@ class Head:
 
     def tools(self, groups: str | list[str]) -> str:
         """The declarations, as JSON."""
-        provider, _, own, _, strict = self.options
-        return json.dumps(self.toolboxes(groups).schemas(provider, strict=strict) + own.get(provider, []))
+        ours, provider = self._declared(groups, self.options.provider), self.options.provider
+        return json.dumps(json.loads(ours) + own) if (own := self.options.tools.get(provider)) else ours
 
     def tokens(self, frame: Frame) -> dict[str, int]:
         texts = self.options.system, self.tools(frame.groups), frame.blocks, frame.recap
@@ -80,9 +81,9 @@ class Head:
 
     def new_frame(self) -> Frame:
         """A frame with no recap. If room is short the lowest-scoring entries give way, and after them the tools."""
-        definitions, chosen = self.snapshot.view.definitions, self.options.groups
+        definitions, wanted = self.snapshot.view.definitions, self.options.wanted_groups
         window, settings = definitions.context_window, definitions.conversation
-        choices: list[str | list[str]] = [DEFAULT_TOOLS, _FEWER_TOOLS, []] if chosen is None else [chosen]
+        choices: list[str | list[str]] = [wanted, _FEWER_TOOLS, []] if self.options.groups is None else [wanted]
         fair = max(_FAIR_ROOM[0], window // _FAIR_ROOM[1])
         for groups, least in [*((groups, fair) for groups in choices[:2]), *((g, _LEAST_ROOM) for g in choices[-2:])]:
             frame = Frame(secrets.token_hex(8), self.basis, "", [], "", groups, 0, 0)
@@ -98,6 +99,12 @@ class Head:
             f"{definitions.reply_tokens:,}. Shorten the prompt or the pinned text, offer fewer tools, "
             "or raise context_window."
         )
+
+    def _declared(self, groups: str | list[str], provider: Form) -> str:
+        toolbox = self.toolboxes(groups)
+        if (key := (provider, self.options.strict, *toolbox.tools)) not in _declarations:
+            _declarations[key] = json.dumps(toolbox.schemas(provider, strict=self.options.strict))
+        return _declarations[key]
 
     def _blocks_within(self, tokens: int) -> str | None:
         meter = self.core.meter

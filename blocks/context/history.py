@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from memshelf.base.errors import NotFoundError
 from memshelf.blocks.block import escape
 from memshelf.blocks.context.forms import in_form, translated, with_text
 from memshelf.blocks.context.log import Row, pages_backwards, read_rows
@@ -37,10 +38,14 @@ class History:
     core: Core
     id: str
     form: Form
+    epoch: str = ""  # of the scope; a store that was copied or restored holds the same frames
 
     def rows(self, first: int, last: int) -> list[Row]:
         with self.core.store.read() as connection:
-            return read_rows(connection, self.core.view.own, self.id, first, last)
+            rows = read_rows(connection, self.core.view.own, self.id, first, last)
+        if not rows:
+            raise NotFoundError(f"The conversation {self.id!r} has just been purged. Add a message to start it again.")
+        return rows
 
     def backwards(self, first: int, last: int) -> Iterator[Row]:
         for page in pages_backwards(first, last):
@@ -108,4 +113,4 @@ class History:
         return result
 
     def _key(self, frame: Frame) -> tuple[object, ...]:
-        return frame.id, self.form, self.core.meter.count
+        return self.core.store.name, self.epoch, self.id, frame.id, self.form, self.core.meter.count

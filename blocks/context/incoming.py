@@ -61,7 +61,7 @@ def _bodies(value: Any) -> Iterator[Json]:
         yield value["choices"][0]["message"]
     elif value.get("object") == "response":
         yield from value["output"]
-    elif value.get("type") == "message" and "usage" in value:  # Anthropic
+    elif value.get("type") == "message" and value.keys() & {"model", "stop_reason", "usage"}:  # Anthropic
         yield {"role": value["role"], "content": value["content"]}
     else:
         yield value
@@ -77,7 +77,8 @@ def _split(body: Json) -> list[Json]:
 
 
 def _checked(body: Json) -> Json:
-    if "role" not in body and "type" not in body:
+    is_item = "type" in body and ("content" not in body or body["type"] == "reasoning")  # of the Responses API
+    if "role" not in body and not is_item:
         raise KeyError("role")
     if body.get("role", "user") not in _ROLES:
         raise InputError(f"There is no role {body['role']!r:.40}. {suggest(str(body['role']), _ROLES)}")

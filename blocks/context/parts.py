@@ -48,9 +48,8 @@ def read_message(body: Json) -> Message:
 
 def _read_item(item: Json) -> Message:
     """One of the Responses API's items that are not messages."""
-    if "call_id" not in item:
-        kind: Any = "thinking" if item["type"] == "reasoning" else "other"
-        return Message("openai-responses", "assistant", [Part(kind, raw=item)])
+    if "call_id" not in item:  # reasoning, or the work of one of OpenAI's own tools
+        return Message("openai-responses", "assistant", [Part("thinking", raw=item)])
     if item["type"].endswith("_output"):
         return Message("openai-responses", "tool", [_result(item["call_id"], item.get("output"))])
     call = _call(item["call_id"], item.get("name", item["type"]), item.get("arguments", item.get("input")))

@@ -23,7 +23,7 @@ def weigh(value: Any, count: TokenCounter) -> int:
     if not isinstance(value, dict):
         return count(str(value))
     if value.get("type") == "tool_use":  # its input is the model's own, and may have any keys
-        value = value | {"input": json.dumps(value["input"], ensure_ascii=False)}
+        value = value | {"input": json.dumps(value.get("input"), ensure_ascii=False)}
     if value.get("type") in _IMAGE_TYPES:
         return IMAGE_TOKENS
     return sum(_FIELD_TOKENS + weigh(item, count) for item in value.values())
@@ -38,13 +38,13 @@ def rewritten(value: Any, rewrite: Rewrite, call: str = "") -> Any:
     if not isinstance(value, dict):
         return value
     call = value.get("tool_call_id") or value.get("tool_use_id") or value.get("call_id") or call
-    if value.get("type") in TEXT_TYPES:
+    if value.get("type") in TEXT_TYPES and isinstance(value.get("text"), str):
         return value | {"text": rewrite(value["text"], call)}
-    if "function" in value or "custom" in value:
-        key = "function" if "function" in value else "custom"
-        return value | {key: _with_arguments(value[key], rewrite, value.get("id", ""))}
+    for key in "function", "custom":
+        if isinstance(value.get(key), dict):
+            return value | {key: _with_arguments(value[key], rewrite, value.get("id", ""))}
     if value.get("type") in ("tool_use", "function_call", "custom_tool_call"):
-        return _with_arguments(value, rewrite, call or value["id"])
+        return _with_arguments(value, rewrite, call or value.get("id", ""))
     if "role" not in value and not call:
         return value
     return value | {

@@ -21,6 +21,10 @@ class Options(NamedTuple):
     groups: str | list[str] | None = None
     strict: bool = False
 
+    @property
+    def wanted_groups(self) -> str | list[str]:
+        return "default, conversation_search" if self.groups is None else self.groups
+
 
 class Frame(NamedTuple):
     """The part of a request that holds still until the next pruning."""
@@ -110,7 +114,7 @@ def save_state(connection: Connection, scope: str, id: str, old: State, new: Sta
     lock_scope(connection, scope)
     key, owner = {"in_scope": scope, "named": id}, {"scope": scope, "conversation": id}
     stored = connection.execute(_PROGRESS, key).first()
-    if stored is None or stored.revision != old.revision:
+    if stored is None or stored.revision != old.revision or stored.length < old.length:
         return False
     binding = new.binding if stored.length == new.asked else None
     row: Json = {"revision": old.revision + 1, "asked": new.asked, "start": new.start, "binding": binding}

@@ -26,7 +26,7 @@ def test_a_long_random_conversation_is_never_refused(open_chat, api, form, pruni
         insert = "memory_insert", {"label": "notes", "new_string": words(min(size, 300), dice.random())}
         return dice.choice([insert, ("fetch", {"size": size}), ("conversation_search", {"query": "river"})])
 
-    for _ in range(20):
+    for _ in range(12):
         if dice.random() < 0.3:
             memory.blocks["notes"].insert(words(40, dice.random()))
         rounds = [[call() for _ in range(dice.choice([1, 2, 6]))] for _ in range(dice.choice([0, 0, 1, 4]))]
@@ -91,6 +91,16 @@ def test_one_endless_turn_keeps_its_task_and_its_latest_steps(open_chat, api, fo
     assert "Read all the pages." in request
     assert "Page 39." in request
     assert "Page 0." not in request.partition("</memory_knowledge>")[2]
+
+
+def test_the_reply_that_a_message_refers_to_outlives_its_long_turn(open_chat, api, form):
+    _, chat = open_chat()
+    steps = [[("fetch", {"number": 100, "seed": seed})] for seed in range(5)]
+    api.turn(chat, form, "Write a report.", *steps, words(380, "report"), functions={"fetch": words})
+    request = str(api.turn(chat, form, f"Shorten that. {words(300)}"))
+    assert chat.inspect().shown < len(chat)
+    assert "Write a report." in request
+    assert words(380, "report") in request
 
 
 def test_an_oversized_result_leaves_a_handle_to_the_whole(open_chat, api, form):

@@ -58,12 +58,21 @@ def test_a_greeting_and_a_system_message_suit_every_provider(open_chat, api, for
     assert "Welcome." in text and "on a phone" in text
 
 
+def test_a_reply_that_says_nothing_is_left_out(open_chat, api, form):
+    _, chat = open_chat()
+    chat.add([{"role": "user", "content": "Hello"}, {"role": "assistant", "content": None}])
+    chat.add([{"role": "user", "content": "Well?"}, {"type": "reasoning", "id": "rs_0", "summary": []}])
+    request = str(api.turn(chat, form, "Anyone?"))
+    assert "'assistant'" not in request and "rs_0" not in request
+
+
 @pytest.mark.parametrize(
     ("message", "error"),
     [
         ("Hello", "such as"),
         (None, "such as"),
         ({"content": "Hello"}, "lacks 'role'"),
+        ({"type": "human", "content": "Hello"}, "lacks 'role'"),
         ({"role": "usr", "content": "Hello"}, "Did you mean 'user'"),
         ({"role": "user", "content": " "}, "empty"),
         ({"role": "user", "content": 7}, "must be text"),

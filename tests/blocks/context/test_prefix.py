@@ -1,6 +1,7 @@
 """The prefix holds between prunings, in any process, and the model still sees every change."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,17 @@ def test_another_process_builds_the_same_request_from_the_id(open_chat, api, pla
     )
     output = subprocess.run([sys.executable, "-c", code, str(place["store"])], capture_output=True, check=True).stdout
     assert output.decode().strip() == json.dumps(request)
+
+
+def test_a_copied_store_goes_its_own_way(open_chat, open_memory, api, place, tmp_path):
+    _, chat = open_chat()
+    api.turn(chat, "openai", "Hello")
+    copy = open_memory(
+        {"context_window": 4_000, "conversation": {}, "embedder": "none", "notes": {}},
+        store=shutil.copytree(place["store"], tmp_path / "copy"),
+    )
+    api.turn(chat, "openai", "To the first")
+    assert "To the first" not in str(api.turn(copy.conversation("c1"), "openai", "To the copy"))
 
 
 def test_changing_a_request_does_not_change_the_next(open_chat, api):

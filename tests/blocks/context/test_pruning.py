@@ -8,7 +8,6 @@ from sqlalchemy import select
 
 from memshelf import ConfigError, NotFoundError
 from memshelf.base import schema
-from memshelf.blocks.context.erasure import erase_copies
 from memshelf.cli import main
 
 FILLER = "and so on " * 40
@@ -144,17 +143,22 @@ def test_a_purge_erases_every_copy_and_the_conversation_goes_on(open_chat, api, 
     memory.archive.insert("A second blue pot is in the shed.")
     insert = "memory_insert", {"label": "notes", "new_string": "Pot: the blue pot"}
     api.turn(chat, form, "Which pot?", [insert, ("archival_memory_search", {"query": "pot"})], "OK")
-    ids = [passage.id for passage in memory.archive if "blue pot" in passage.text]
-    memory.blocks["notes"].clear()
-    for id in [passage.id for passage in memory.archive if "blue pot" in passage.text]:
-        memory.archive.forget(id)
-    with memory.core.store.write() as connection:
-        erase_copies(connection, [memory.core.view.own], ids)
+    memory.purge(text="blue pot")
     assert "blue pot" not in tables_of(memory)
     text = str(api.turn(chat, form, "And now?"))
     assert "blue pot" not in text
     assert "Which pot?" in text
     assert chat.inspect().prunings[0].reason == "a purge erased text"
+
+
+def test_a_purged_conversation_starts_afresh(open_chat, api):
+    memory, chat = open_chat()
+    for target in {"conversation": "c1"}, {"everything": True}:
+        api.turn(chat, "openai", FACT)
+        memory.purge(**target)
+        assert api.turn(chat, "openai", "Where is the key?")["messages"][1:] == [
+            {"role": "user", "content": "Where is the key?"}
+        ]
 
 
 def test_the_inspector_adds_up_and_saves_nothing(open_chat, api, place):

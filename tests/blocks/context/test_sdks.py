@@ -28,7 +28,7 @@ def test_the_example_agents_outlast_their_window_and_a_restart(name, api, url, t
             return "I will remember."
         if "I am Ada" in last[-20:]:
             return [("memory_insert", {"label": "human", "new_string": "Name: Ada"})]
-        return "In Leeds." if "born in Leeds" in last else "and so on " * 600
+        return "In Leeds." if "born in Leeds" in last else "1a2b" * 450  # many tokens, but quick to embed
 
     api.window, api.script = 32_000, script
     monkeypatch.chdir(tmp_path)
