@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from memshelf.base.quantities import parse_duration
-from memshelf.cli.common import Where, json_option, located, main, note, print_json, say
+from memshelf.cli.common import Where, busy, json_option, located, main, note, print_json, say
 
 if TYPE_CHECKING:
     from memshelf.blocks.draft import Action
@@ -75,7 +75,8 @@ def maintain(where: Where, dry_run: bool, every: float | None, as_json: bool) ->
         if every:
             _maintain_every(memory, every, as_json)
             return
-        actions = memory.maintain(dry_run=True) if dry_run else _maintain(memory)
+        with busy("Maintaining"):
+            actions = memory.maintain(dry_run=dry_run)
     if as_json:
         print_json([_as_data(action) for action in actions])
         return
@@ -85,17 +86,6 @@ def maintain(where: Where, dry_run: bool, every: float | None, as_json: bool) ->
         say("Nothing is due.")
     elif dry_run:
         say("That is only the plan: nothing was changed.")
-
-
-def _maintain(memory: "Memory") -> list["Action"]:
-    """With the actions that changed definitions cause, which are saved in a write of their own."""
-    actions: list[Action] = []
-    unsubscribe = memory.subscribe(actions.append)
-    try:
-        memory.maintain()
-    finally:
-        unsubscribe()
-    return actions
 
 
 def _maintain_every(memory: "Memory", seconds: float, as_json: bool) -> None:

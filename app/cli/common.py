@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from functools import wraps
@@ -77,11 +77,13 @@ class Where:
         from sqlalchemy import select
 
         from memshelf.base.schema import scopes
-        from memshelf.base.store import open_store
+        from memshelf.base.store import NoStoreError, open_store
 
-        if not self._is_server and not Path(self.location, "memory.db").expanduser().exists():
+        try:
+            store = open_store(self.location, create=False)
+        except NoStoreError:
             return []
-        with open_store(self.location).read() as connection:
+        with store.read() as connection:
             return sorted(connection.scalars(select(scopes.c.agent).where(scopes.c.definitions.is_not(None))))
 
     def require_agent(self) -> None:
@@ -181,6 +183,13 @@ def say(text: object) -> None:
 def note(text: str) -> None:
     """A remark for the person, which stays out of piped output."""
     click.echo(printable(text), err=True)
+
+
+def busy(text: str) -> AbstractContextManager[object]:
+    """A spinner on the terminal, for work that may have to wait for a model."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(text) if sys.stderr.isatty() else nullcontext()
 
 
 @contextmanager

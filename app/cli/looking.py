@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memshelf.base.quantities import parse_count
-from memshelf.cli.common import Where, json_option, located, main, note, print_json, say, writing
+from memshelf.cli.common import Where, busy, json_option, located, main, note, print_json, say, writing
 
 if TYPE_CHECKING:
     from memshelf.blocks.selection import Strategy
@@ -113,7 +113,7 @@ def search(
     if explain and in_blocks:
         raise click.UsageError("--explain is for the archive alone. Leave out --blocks.")
     words = " ".join(query)
-    with where.existing() as memory:
+    with where.existing() as memory, busy("Searching"):
         find = memory.search if in_blocks else memory.archive.search
         hits = find(words, tags=",".join(tags), tag_match_mode="all" if all_tags else "any", **filters)
     if as_json:
