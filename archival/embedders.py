@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -66,11 +66,15 @@ class LocalModel(ABC):
         prefix = self._settings.query_prefix if query else self._settings.passage_prefix
         return self._run([prefix + text for text in texts])
 
-    def measure(self, text: str) -> tuple[list[int], int]:
-        """Where each of the text's tokens starts, and how many tokens the model reads at once."""
+    def token_starts(self, text: str) -> list[int]:
         self._load_once()
-        starts = [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
-        return starts, self._window - len(self._tokenizer.encode(self._settings.passage_prefix))
+        return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
+
+    @cached_property
+    def room(self) -> int:
+        """How many of a passage's tokens the model reads at once."""
+        self._load_once()
+        return self._window - len(self._tokenizer.encode(self._settings.passage_prefix))
 
     def _load_once(self) -> None:
         if self._loaded:

@@ -36,10 +36,10 @@ class Flow:
 
         self.follows = (thread == before(thread, -1)) & (at - before(at, -np.inf) <= _PAUSE)
         self.opens = ~self.follows
-        if pool.sample is not None:  # candidates come in short runs, with unseen passages between them
-            adjacent = np.abs(self.columns["position"] - before(self.columns["position"], 0)) == 1
-            self.follows &= adjacent
-            self.opens &= adjacent
+        if pool.sample is not None:  # candidates come in short runs by arrival, with unseen passages between them
+            arrived, times = pool.columns["position"], pool.columns["at"]
+            self.follows &= np.abs(self.columns["position"] - before(self.columns["position"], 0)) == 1
+            self.opens &= ((arrived - before(arrived, 0) == 1) & (abs(times - before(times, 0)) > _PAUSE))[self.order]
         starts = np.flatnonzero(~self.follows)
         sitting = np.cumsum(~self.follows) - 1
         self._first, self._end = starts[sitting], np.append(starts[1:], len(pool))[sitting]

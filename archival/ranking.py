@@ -10,7 +10,7 @@ from memshelf.archival.passages import Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query
 from memshelf.archival.signals import Reading, complete_signals, read_signals
-from memshelf.archival.vectors import Flags, Integers
+from memshelf.archival.vectors import Flags, Floats, Integers
 
 # From benchmarks/fit_ranking.py.
 FITTED = {
@@ -31,8 +31,8 @@ FITTED = {
 WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}
 
 _SHORTLIST = 150
-_SAME_MATTER = 0.6  # the cosine above which two passages are taken to be about one matter
-_NEARLY_AS_NEAR = 0.25  # in cosine, to the query
+_SAME_MATTER = 0.5  # the cosine, from the centre, above which two passages are taken to be about one matter
+_NEARLY_AS_GOOD = 0.75  # of the best score
 _UPDATES_AMONG = 5  # best hits
 
 
@@ -58,8 +58,9 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
     shown = [pool.visible(wanted.now, replaced) for pool in pools]
+    readings = read_signals(pools, query, shown)
     most, scored = max(top_k, _UPDATES_AMONG), []
-    for pool, visible, reading in zip(pools, shown, read_signals(pools, query, shown), strict=True):
+    for pool, visible, reading in zip(pools, shown, readings, strict=True):
         flow = reading.flow
         eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[flow.order]
         if query.vector is None:
@@ -73,7 +74,7 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
             scored.append(_Scored(pool, int(flow.order[slot]), explained, bool(flow.dialogue[slot] < 0.5)))
     scored.sort(key=_Scored.standing, reverse=True)
     if query.vector is not None and not query.spans:
-        _put_updates_first(scored[:_UPDATES_AMONG], query)
+        _put_updates_first(scored[:_UPDATES_AMONG], query, readings[0].flow.centre)
         scored.sort(key=_Scored.standing, reverse=True)
     # An agent's scope and a shared one may hold the same passage.
     found: dict[str, Found] = {}
@@ -97,20 +98,20 @@ def _shortlist(reading: Reading, eligible: Flags, count: int) -> Integers:
     return np.flatnonzero(chosen & eligible)
 
 
-def _put_updates_first(best: Sequence[_Scored], query: Query) -> None:
+def _put_updates_first(best: Sequence[_Scored], query: Query, centre: Floats) -> None:
     """Lift a later fact on the best hit's own matter just above it: "moved to Thursday" before "on Monday"."""
-    if not best or not best[0].stands_alone or query.vector is None:
+    if not best or not best[0].stands_alone:
         return
-    vectors = [hit.pool.vectors[hit.pool.columns["first_chunk"][hit.row]] for hit in best]
+
+    def direction(hit: _Scored) -> Floats:
+        vector: Floats = hit.pool.vectors[hit.pool.columns["first_chunk"][hit.row]] - centre
+        return vector / (np.linalg.norm(vector) or 1)
 
     def held(hit: _Scored) -> set[str]:
         return {term for term in query.terms if hit.row in hit.pool.occurrences(term)}
 
-    for hit, vector in sorted(zip(best, vectors, strict=True), key=lambda each: each[0].standing()[1]):
-        if (
-            hit.standing()[1] > best[0].standing()[1]
-            and vector @ vectors[0] >= _SAME_MATTER
-            and (vectors[0] - vector) @ query.vector <= _NEARLY_AS_NEAR
-            and set() < held(best[0]) <= held(hit)
-        ):
+    score, at, _ = best[0].standing()
+    later = [hit for hit in best if hit.standing()[1] > at and hit.standing()[0] >= _NEARLY_AS_GOOD * score]
+    for hit in sorted(later, key=lambda hit: hit.standing()[1]):
+        if direction(hit) @ direction(best[0]) >= _SAME_MATTER and set() < held(best[0]) <= held(hit):
             hit.signals["newer"] = max(each.standing()[0] for each in best) - hit.standing()[0] + 0.01

@@ -63,7 +63,6 @@ class Searcher:
             index = self._indexes.get(scope)
             if index is not None and index.epoch != epoch:
                 self._loose = {}
-                self._upkeep.lance.forget_handle()
             if index is None or index.epoch != epoch or index.is_outgrown(revision):
                 index = self._indexes[scope] = ScopeIndex(self._upkeep, scope, epoch, self._width)
             self._indexes.move_to_end(scope)

@@ -15,7 +15,6 @@ Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 _THREADED_FROM = 30_000  # vectors
-_ALWAYS_FITS = 60  # characters
 _OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
 # With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
 _LIKELY_TOKEN = re.compile(r"[!-~]{1,4}|\S")
@@ -51,12 +50,13 @@ def passage_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[list[byte
 
 def chunks(embedder: Embedder, text: str) -> list[str]:
     """The text in overlapping pieces of equal size. The last one is as full as the first."""
-    if len(text) <= _ALWAYS_FITS:
+    window = embedder.room if isinstance(embedder, LocalModel) else _LIKELY_WINDOW
+    if len(text.encode()) < window:  # no token is shorter than a byte
         return [text]
     if isinstance(embedder, LocalModel):
-        starts, window = embedder.measure(text)
+        starts = embedder.token_starts(text)
     else:
-        starts, window = [token.start() for token in _LIKELY_TOKEN.finditer(text)], _LIKELY_WINDOW
+        starts = [token.start() for token in _LIKELY_TOKEN.finditer(text)]
     if len(starts) <= window:
         return [text]
     overlap = int(window * _OVERLAP)

@@ -14,6 +14,12 @@ from uuid import uuid4
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TOP_K = 10
+NO_TELEMETRY = {
+    "MEM0_TELEMETRY": "False",
+    "ANONYMIZED_TELEMETRY": "False",
+    "LANGSMITH_TRACING": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 class Memshelf:
@@ -66,7 +72,7 @@ class LangGraph:
 
 class Mem0:
     def __init__(self, folder):
-        os.environ |= {"MEM0_TELEMETRY": "False", "ANONYMIZED_TELEMETRY": "False", "MEM0_DIR": str(folder)}
+        os.environ["MEM0_DIR"] = str(folder)
         from mem0 import Memory
 
         vectors = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": 384}
@@ -127,10 +133,10 @@ def measure(system, work):
     results = {}
     load(work["first"])
     system.settle()
-    results["search_600"] = median_ms(system.search, work["small_queries"])
+    results["search_small"] = median_ms(system.search, work["small_queries"])
     results["bulk"] = seconds(load, work["rest"]) * 1_000 / len(work["rest"])
     system.settle()
-    results["search_6000"] = median_ms(system.search, work["large_queries"])
+    results["search_large"] = median_ms(system.search, work["large_queries"])
     results["insert_search"] = median_ms(insert_and_find, work["findable"])
     results["insert"] = median_ms(system.insert, work["inserts"])
     system.settle()
@@ -138,6 +144,7 @@ def measure(system, work):
 
 
 if __name__ == "__main__":
+    os.environ |= NO_TELEMETRY  # before any of them is imported
     name, folder, workload = sys.argv[1:4]
     system = SYSTEMS[name](Path(folder))
     if "--first-search" in sys.argv:

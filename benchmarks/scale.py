@@ -93,7 +93,7 @@ def alone(function, *arguments):
 def measure(locomo: Path, sizes: list[int], folder: Path) -> dict:
     corpora = locomo_turns(locomo)
     turns = [passage for corpus in corpora for passage in corpus.passages]
-    real = turns + [passage for corpus in locomo_facts(locomo, dated=True) for passage in corpus.passages]
+    real = turns + [passage for corpus in locomo_facts(locomo) for passage in corpus.passages]
     queries = list(dict.fromkeys(question.text for corpus in corpora for question in corpus.questions))[::7][:QUERIES]
     embedder = Remembering(saved := folder / "vectors.npy")
     vectors = np.array(embedder.embed([passage["text"] for passage in real]))[: len(turns)]

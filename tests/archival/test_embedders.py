@@ -39,7 +39,7 @@ def test_chunks_cover_the_text_and_fit_the_window(text):
     model = get_embedder(EmbedderSettings())
     pieces = chunks(model, text)
     assert text.startswith(pieces[0]) and text.endswith(pieces[-1]) and sum(map(len, pieces)) > len(text)
-    assert all(len(starts) <= window for starts, window in map(model.measure, pieces))
+    assert all(len(model.token_starts(piece)) <= model.room for piece in pieces)
 
 
 def test_a_model_loads_from_a_folder_and_uses_its_prefixes(tmp_path):

@@ -51,6 +51,39 @@ def test_exact_words_are_found_first(open_archive, embedder, query, text):
     assert archive.search(query)[0].text == text
 
 
+def test_a_chinese_word_is_found_first_among_200_english_notes(archive):
+    archive.insert_many([*NOTES, "会议改到星期四下午", *(f"On Thursday: {note}" for note in NOTES)])
+    assert archive.search("星期四")[0].text == "会议改到星期四下午"
+
+
+def test_one_stray_word_does_not_outrank_the_meaning(archive):
+    outage = "A 40-minute outage was caused by an expired certificate on the load balancer."
+    archive.insert_many([outage, "Ada sat down for lunch.", "Mars has two moons.", "Taxes are due in spring."])
+    assert archive.search("Why did the website's servers crash and stay down?")[0].text == outage
+
+
+def test_a_name_is_told_from_a_common_word_by_how_the_archive_writes_it(archive):
+    archive.insert_many(f"{name} will return the {thing}." for name in ("Ada", "Grace") for thing in THINGS)
+    assert "subject" in archive.search("what has ada borrowed")[0].signals
+    assert "subject" not in archive.search("Return a piano")[0].signals
+
+
+def test_the_lines_of_two_blocks_are_not_each_others_neighbours(open_memory, clock):
+    memory = open_memory({"pets": {}, "cars": {}})
+    pets = ["Ada: We got a kitten.", "Bob: I love kittens.", "Ada: The kitten sleeps all day.", "Bob: Cats do sleep."]
+    cars = ["Ada: The car broke down.", "Bob: Cars do break.", "Ada: The car's engine died.", "Bob: Engines are dear."]
+    pets += ["Ada: What shall I call the cat?", "Bob: Call the cat Biscuit."]
+    cars += ["Ada: The garage has the car.", "Bob: That garage is good with cars."]
+    for pet, car in zip(pets, cars, strict=True):
+        for label, line in ("pets", pet), ("cars", car):
+            clock.advance(seconds=10)
+            memory.call("memory_insert", {"label": label, "new_string": line})
+    for label in "pets", "cars":
+        memory.call("memory_rethink", {"label": label, "new_memory": "Nothing."})
+    answers = [hit.text for hit in memory.archive.search("What is the cat called?", 20) if "answers" in hit.signals]
+    assert answers == ["Bob: Call the cat Biscuit."]
+
+
 def test_one_invoice_number_is_found_among_a_thousand(archive):
     archive.insert_many(f"Invoice INV-2024-{number:04} was paid." for number in range(1_000))
     for query in ("INV-2024-0042", "what happened to inv-2024-0042?"):
