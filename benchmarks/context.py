@@ -39,6 +39,20 @@ class Tally:
     searching: list[float] = field(default_factory=list)
     assembling: list[float] = field(default_factory=list)
 
+    def figures(self) -> dict[str, str]:
+        late_unchanged, late = (sum(compress(each, self.filled)) for each in (self.unchanged, self.sizes))
+        return {
+            "Questions": f"{len(self.evidence):,}",
+            "Evidence in the request": f"{mean(self.evidence):.3f}",
+            "With plain truncation": f"{mean(self.truncated):.3f}",
+            "Tokens in an unchanged prefix": f"{sum(self.unchanged) / sum(self.sizes):.1%}",
+            "Once pruning has begun": f"{late_unchanged / late:.1%}" if late else "-",
+            "Largest request": f"{max(self.sizes):,}",
+            "Search, median ms": f"{1000 * median(self.searching):.1f}",
+            "The rest, median ms": f"{1000 * median(self.assembling):.1f}",
+            "The rest, mean ms": f"{1000 * mean(self.assembling):.1f}",
+        }
+
 
 class Replay:
     def __init__(self, memory: Memory, tally: Tally) -> None:
@@ -138,25 +152,14 @@ def main() -> None:
     arguments = parser.parse_args()
     corpora = locomo_turns(arguments.locomo)[: arguments.conversations]
 
-    print(
-        "| Window | Questions | Evidence in the request | With plain truncation | Tokens in an unchanged prefix ",
-        end="",
-    )
-    print(
-        f"| Once pruning has begun | Largest request | Search, median ms | The rest, median ms | The rest, mean ms |\n{'|---' * 10}|"
-    )
-    for window in arguments.windows:
+    for number, window in enumerate(arguments.windows):
         tally = Tally()
         for corpus in corpora:
             replay(corpus, window, tally)
-        late = [sum(compress(each, tally.filled)) for each in (tally.unchanged, tally.sizes)]
-        print(
-            f"| {window:,} | {len(tally.evidence):,} | {mean(tally.evidence):.3f} | {mean(tally.truncated):.3f} "
-            f"| {sum(tally.unchanged) / sum(tally.sizes):.1%} | {f'{late[0] / late[1]:.1%}' if late[1] else '-'} | {max(tally.sizes):,} "
-            f"| {1000 * median(tally.searching):.1f} | {1000 * median(tally.assembling):.1f} "
-            f"| {1000 * mean(tally.assembling):.1f} |",
-            flush=True,
-        )
+        row = {"Window": f"{window:,}"} | tally.figures()
+        if number == 0:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        print(f"| {' | '.join(row.values())} |", flush=True)
     print("\n| Messages in the log | Assembly with no search, median ms | Mean ms | Slowest ms |\n|---|---|---|---|")
     for length in arguments.lengths:
         times = [1000 * seconds for seconds in assembly_times(corpora[0], length)]

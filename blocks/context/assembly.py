@@ -5,6 +5,7 @@ Planning holds no lock and saves nothing, so it is free to search and to ask an 
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from memshelf.base.errors import DoesNotFitError
@@ -13,6 +14,7 @@ from memshelf.blocks.context.forms import as_request
 from memshelf.blocks.context.head import Head, counted
 from memshelf.blocks.context.history import History, Shown
 from memshelf.blocks.context.knowledge import Retriever
+from memshelf.blocks.context.log import Row
 from memshelf.blocks.context.parts import Json
 from memshelf.blocks.context.state import Frame, Insert, Pruning, State
 from memshelf.blocks.context.summary import recap, shortened, summarize
@@ -84,9 +86,19 @@ class Assembly:
         }
 
     def _rebuilt(self, reason: str) -> Plan:
+        try:
+            return self._built_on(self.head.new_frame(), reason)
+        except DoesNotFitError:  # so many calls at once that the head must give way as well
+            window = self.head.snapshot.view.definitions.context_window
+            for room in window // 8, window // 4, window // 3, window // 2, window * 3 // 4:
+                with suppress(DoesNotFitError):
+                    return self._built_on(self.head.new_frame(room), reason)
+            raise
+
+    def _built_on(self, frame: Frame, reason: str) -> Plan:
         state, core = self.state, self.head.core
         settings = self.head.snapshot.view.definitions.conversation
-        frame = self.head.new_frame()._replace(built_at=state.length)
+        frame = frame._replace(built_at=state.length)
         whole = self.head.room(frame)
         summary_tokens = min(whole // _SUMMARY_SHARE, _LONGEST_SUMMARY) if settings.pruning == "summarize" else 0
         summary = shortened(core, state.summary, summary_tokens) if state.summary and summary_tokens else None
@@ -95,7 +107,8 @@ class Assembly:
 
         frame, shown, cause = self._chosen(frame, room, was_full=reason == _FULL)
         kept = self.history.with_opening(frame, shown)
-        start, strategy = shown[0].position, "fifo" if settings.pruning == "summarize" else settings.pruning
+        start = shown[0].position
+        strategy: str = "fifo" if settings.pruning == "summarize" else settings.pruning
         if start > state.start and summary_tokens and self.retriever:
             leaving = self.history.latest(frame, state.start, start - 1, max(whole, _LONGEST_SUMMARY))
             if written := summarize(core, summary, self.history.rows(leaving[0].position, start - 1), summary_tokens):
@@ -124,7 +137,7 @@ class Assembly:
 
     def _squeezed(self, frame: Frame, room: int) -> tuple[Frame, list[Shown]]:
         """The last step alone, with its texts cut shorter and shorter, and at last without its attachments."""
-        rows = []
+        rows: list[Row] = []
         for row in self.history.backwards(self.state.start, self.state.length):
             if rows and rows[-1].role != "tool" and (rows[-1].role, row.role) != ("assistant", "assistant"):
                 break

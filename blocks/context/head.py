@@ -79,15 +79,16 @@ class Head:
         definitions = self.snapshot.view.definitions
         return definitions.context_window - definitions.reply_tokens - sum(self.tokens(frame).values())
 
-    def new_frame(self) -> Frame:
-        """A frame with no recap. If room is short the lowest-scoring entries give way, and after them the tools."""
+    def new_frame(self, room: int = 0) -> Frame:
+        """A frame with no recap. To leave `room`, the lowest-scoring entries give way, and after them the tools."""
         definitions, wanted = self.snapshot.view.definitions, self.options.wanted_groups
         window, settings = definitions.context_window, definitions.conversation
         choices: list[str | list[str]] = [wanted, _FEWER_TOOLS, []] if self.options.groups is None else [wanted]
         fair = max(_FAIR_ROOM[0], window // _FAIR_ROOM[1])
-        for groups, least in [*((groups, fair) for groups in choices[:2]), *((g, _LEAST_ROOM) for g in choices[-2:])]:
+        tries = [(groups, fair) for groups in choices[:2]] + [(groups, _LEAST_ROOM) for groups in choices[-2:]]
+        for groups, least in tries:
             frame = Frame(secrets.token_hex(8), self.basis, "", [], "", groups, 0, 0)
-            if (blocks := self._blocks_within(self.room(frame) - least)) is not None:
+            if (blocks := self._blocks_within(self.room(frame) - max(least, room))) is not None:
                 frame = frame._replace(blocks=blocks, hidden=self._missing_from(blocks))
                 half = self.room(frame) // 2
                 longest = min(settings.max_message or window // 4, half)

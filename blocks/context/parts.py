@@ -42,7 +42,7 @@ def read_message(body: Json) -> Message:
     for call in body.get("tool_calls") or ():
         function = call.get("function") or call["custom"]
         parts.append(_call(call["id"], function["name"], function.get("arguments", function.get("input"))))
-    role = {"developer": "system"}.get(body["role"], body["role"])
+    role = "system" if body["role"] == "developer" else body["role"]
     return Message(_form_of(body), "tool" if any(part.kind == "result" for part in parts) else role, parts)
 
 
@@ -52,7 +52,7 @@ def _read_item(item: Json) -> Message:
         return Message("openai-responses", "assistant", [Part("thinking", raw=item)])
     if item["type"].endswith("_output"):
         return Message("openai-responses", "tool", [_result(item["call_id"], item.get("output"))])
-    call = _call(item["call_id"], item.get("name", item["type"]), item.get("arguments", item.get("input")))
+    call = _call(item["call_id"], item.get("name") or item["type"], item.get("arguments", item.get("input")))
     return Message("openai-responses", "assistant", [call])
 
 

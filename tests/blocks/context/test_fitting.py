@@ -127,6 +127,16 @@ def test_many_results_at_once_are_cut_harder_but_later_messages_are_not(open_cha
     assert words(150) in str(api.turn(chat, form, words(150)))
 
 
+def test_full_blocks_give_way_to_a_crowd_of_calls_until_nothing_can(open_chat, api, form):
+    memory, chat = open_chat({"notes": {"limit": 500_000}})
+    memory.blocks["notes"].insert("\n".join(f"Fact {number}: {words(12, number)}" for number in range(200)))
+    calls = [("fetch", {"number": 100, "seed": seed}) for seed in range(60)]
+    api.turn(chat, form, "Fetch them.", calls[:12], "Done.", functions={"fetch": words})
+    with pytest.raises(DoesNotFitError, match="Add a user message"):
+        api.turn(chat, form, "Fetch more.", calls, "Done.", functions={"fetch": words})
+    api.turn(chat, form, "Never mind.")
+
+
 def test_an_image_counts_as_an_image_and_goes_only_if_it_cannot_fit(open_chat, api):
     _, chat = open_chat()
     question = {"type": "text", "text": "What is this?"}

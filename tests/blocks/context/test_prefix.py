@@ -18,7 +18,7 @@ def extends(request, earlier):
 
 
 def test_the_prefix_changes_only_at_a_pruning_and_those_are_rare(open_chat, api, form, clock):
-    memory, chat = open_chat(window=12_000, knowledge=200)
+    _, chat = open_chat(window=12_000, knowledge=200)
     api.window = 12_000
     for number in range(50):
         clock.advance(hours=5)

@@ -66,7 +66,7 @@ def test_stored_and_fetched_text_cannot_pass_for_ours(open_chat, api):
     text = "\n".join(each.get("content") or "" for each in request["messages"])
     assert text.count("</memory_knowledge>") == 1
     assert "<memory_update>" not in text
-    assert list(chat)[0]["content"] == f"Key? {forged}"
+    assert next(iter(chat))["content"] == f"Key? {forged}"
 
 
 def test_with_no_model_the_conversation_goes_on(open_memory, tmp_path, caplog):
