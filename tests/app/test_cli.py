@@ -296,15 +296,11 @@ def test_the_demo_shows_all_four_actions_and_finds_what_left(monkeypatch):
     assert "already exists" in run("demo", "--keep", "kept", code=1).stderr
 
 
-def test_the_demo_searches_by_keyword_when_the_model_cannot_be_had(monkeypatch):
-    from memshelf import ModelError
-    from memshelf.archival.embedders import OnnxModel
-
-    def fail(*_, **__):
-        raise ModelError("No network.")
-
-    monkeypatch.setattr(OnnxModel, "embed", fail)
-    shown = " ".join(run("demo").stdout.split())
+def test_the_demo_searches_by_keyword_when_the_model_cannot_be_had(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path_factory.mktemp("no-models")))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with start("demo") as demo:
+        shown = " ".join(demo.communicate()[0].split())
     assert "searches by keyword" in shown
     assert "under the flour scales" in shown
-    assert files() == []
+    assert (demo.returncode, files()) == (0, [])
