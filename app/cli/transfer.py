@@ -15,7 +15,9 @@ from click.core import ParameterSource
 from memshelf.base.errors import InputError
 from memshelf.cli.common import DEFAULT_CONFIG, Where, json_option, located, main, note, print_json, say
 
-_LIKE_A_PATH = re.compile(r"\S*[/\\*]\S*|\S+\.[a-z]\w{0,7}|(\.{0,2}|~)/.*|.*\S\.(txt|md|csv|tsv|jsonl?)", re.IGNORECASE)
+_LIKE_A_PATH = re.compile(
+    r"\S*[/\\*]\S*|\S+\.[a-z]\w{0,7}|(\.{0,2}|~)/.*|\S+ \S+\.(txt|md|csv|tsv|jsonl?)", re.IGNORECASE
+)
 
 encoding_option = click.option("--encoding", help="The files' encoding, such as cp1252. [default: detected]")
 

@@ -16,6 +16,7 @@ from memshelf.transfer.records import Item, Reading, read_facts, tidy
 PASSAGE_CHARACTERS = 2_000  # longer text is cut, so that a hit stays small enough for a prompt
 
 _FRONT_MATTER = re.compile(r"(---[ \t]*\n.{0,100000}?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_FIELD = re.compile(r"([\w-]+): (.*)")
 _PARAGRAPH_BREAK = re.compile(r"\n{2,}")
 _CUTS = [re.compile(pattern) for pattern in (r"\n\n", r"\n", r"[.!?] |[。！？]", r"\s")]  # best first
 _LONGEST_HEADING = 200  # as it is repeated over later passages
@@ -40,15 +41,17 @@ def markdown_items(text: str, reading: Reading) -> Iterator[Item]:
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """What is not a YAML mapping is no front matter, and stays in the text."""
-    if found := _FRONT_MATTER.match(text):
-        try:
-            fields = YamlSource(found[1].encode(), "").data
-        except ConfigError:
-            return {}, text
-        if isinstance(fields, dict):
-            return fields, text[found.end() :]
-    return {}, text
+    """Front matter is YAML or `key: value` lines, which often have an unquoted colon. Anything else stays text."""
+    if not (found := _FRONT_MATTER.match(text)):
+        return {}, text
+    front = found[1].replace("\xa0", " ")
+    try:
+        fields = YamlSource(front.encode(), "").data
+    except ConfigError:
+        pairs = [_FIELD.fullmatch(line) for line in front.split("\n")[1:] if line.strip()]
+        fields = {pair[1]: pair[2].strip() for pair in pairs if pair}
+        fields = fields if len(fields) == len(pairs) else None
+    return (fields, text[found.end() :]) if isinstance(fields, dict) else ({}, text)
 
 
 def _sections(text: str) -> Iterator[tuple[int, list[str], str]]:

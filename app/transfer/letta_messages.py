@@ -4,9 +4,11 @@ import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
+
+Role = Literal["system", "user", "assistant", "approval", "tool", "function", "summary"]
 
 _SIGNALS = ("heartbeat", "login")  # sent by Letta itself, in the user's name
 _WRAPPED = ("user_message", "system_alert")
@@ -28,7 +30,7 @@ class _Return(BaseModel):
 
 
 class Message(BaseModel):
-    role: str
+    role: Annotated[Role, BeforeValidator(lambda role: str(role).strip().lower())]
     content: str | list[dict[str, Any]] | None = None
     text: str | None = None  # in the oldest files
     created_at: datetime | None = None
@@ -41,7 +43,7 @@ def convert(messages: Sequence[Message], left_out: Counter[str]) -> list[dict[st
     """Each call is followed at once by its result, as providers require."""
     results: defaultdict[str | None, deque[str]] = defaultdict(deque)
     for message in messages:
-        if message.role.lower() == "tool":
+        if message.role in ("tool", "function"):
             returns: dict[str | None, Any] = {
                 each.tool_call_id: each.func_response for each in message.tool_returns or () if each.tool_call_id
             }
@@ -50,13 +52,13 @@ def convert(messages: Sequence[Message], left_out: Counter[str]) -> list[dict[st
 
     converted: list[dict[str, Any]] = []
     for message in messages:
-        role, at = message.role.lower(), message.created_at
-        if role == "user":
+        role, at = message.role, message.created_at
+        if role in ("user", "summary"):
             bodies = _from_user(_text(message, left_out), left_out)
         elif role in ("assistant", "approval"):
             bodies = _from_agent(message, results, left_out)
         else:
-            left_out["system messages" if role == "system" else "messages of unknown roles"] += role != "tool"
+            left_out["system messages"] += role == "system"
             continue
         converted += [body | ({"at": at.replace(tzinfo=at.tzinfo or UTC)} if at else {}) for body in bodies]
     left_out["tool results with no call"] += sum(map(len, results.values()))
@@ -103,11 +105,12 @@ def _text(message: Message, left_out: Counter[str]) -> str:
         return message.content or message.text or ""
     texts = []
     for part in message.content:
-        kind = str(part.get("type", "text"))
-        if kind == "text":
-            texts.append(str(part.get("text") or ""))
+        if "reasoning" in str(part.get("type")).lower():
+            left_out["private thoughts"] += 1
+        elif isinstance(part.get("text"), str):
+            texts.append(part["text"])
         else:
-            left_out["private thoughts" if "reasoning" in kind else "images and other attachments"] += 1
+            left_out["images and other parts with no text"] += 1
     return "\n".join(texts)
 
 

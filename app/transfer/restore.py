@@ -60,7 +60,7 @@ def _already_there(connection: Connection, lance: LanceArchive, backup: Backup) 
             owner = f"the shared block {scope.partition(':')[2]!r}" if agent is None else f"the agent {agent!r}"
             raise InputError(
                 f"The store already has {owner}, with other contents, and an import overwrites nothing. "
-                "Import into another --store."
+                f"Import into another --store{'' if agent is None else ' or, from Letta, as another --agent'}."
             )
     return same
 

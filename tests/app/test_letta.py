@@ -188,6 +188,7 @@ def test_an_import_that_was_cut_off_after_writing_the_definitions_can_be_run_aga
         (agent_file(block("a", 5)), r"At blocks\.0\.value"),
         (agent_file(block("a", "x", limit=-1)), r"At blocks\.0\.limit"),
         (agent_file(block("a", "x\0")), "The block a holds"),
+        (agent_file(messages=[{"role": "usr", "content": "Hi"}]), r"messages\.0\.role"),
         (agent_file(block_ids=["gone"]), "'gone'"),
         (agent_file(messages=[{"role": "user", "content": "\ud800"}]), "messages"),
     ],
@@ -203,7 +204,7 @@ def test_a_letta_code_folder_in_either_layout(core):
     contents = {
         f"{core}human.md": "---\r\nname: Human\r\ndescription: The user.\r\nlimit: 2,000\r\n---\r\n\r\nName: Ada\r\n",
         f"{core}rules.md": "---\nread_only: true\n---\nNever push to main.\n",
-        f"{core}torn.md": "---\ndescription: a: b\n---\nKept whole.",
+        f"{core}torn.md": "---\ndescription: a: b\nlimit:\xa050\n---\nNot YAML.",
         "MEMORY.md": "- [Build](reference/build.md)",
         "reference/build.md": "---\ndescription: Building.\n---\n# Build\nIt uses Make.",
         "skills/run.py": "raise SystemExit",
@@ -220,7 +221,7 @@ def test_a_letta_code_folder_in_either_layout(core):
         assert found == [
             ("human", "Name: Ada", "The user.", 2_000, False),
             ("rules", "Never push to main.", "", 20_000, True),
-            ("torn", contents[f"{core}torn.md"], "", 20_000, False),
+            ("torn", "Not YAML.", "a: b", 50, False),
         ]
         assert [passage.metadata["source"] for passage in memory.archive] == ["MEMORY.md", "reference/build.md"]
         assert memory.archive.search("Make")[0].text == "# Build\nIt uses Make."
