@@ -153,12 +153,14 @@ class Core:
         return draft, after
 
     def _current(self, connection: Connection, job: str | None, *, lock: bool) -> Snapshot:
-        snapshot = refresh(connection, self._known(job), lock=lock)
-        if lock and (missing := set(snapshot.view.scopes) - set(snapshot.versions)):
-            for scope in sorted(missing, reverse=True):
-                create_scope(connection, scope, snapshot.view.agent)
-            snapshot = refresh(connection, snapshot, lock=True)
-        return snapshot
+        known = self._known(job)
+        while True:
+            # Scopes are created before any is locked, so that locks are always taken in one order.
+            for scope in sorted(set(known.view.scopes) - set(known.versions), reverse=True) if lock else ():
+                create_scope(connection, scope, known.view.agent)
+            known = refresh(connection, known, lock=lock)
+            if not lock or known.versions.keys() >= set(known.view.scopes):
+                return known
 
     def _drafted(
         self,

@@ -7,8 +7,10 @@ from functools import partial
 
 from sqlalchemy import Connection, select, update
 
+from memshelf.archival.archive import Archive
 from memshelf.archival.passages import Passage
 from memshelf.archival.usage import faded
+from memshelf.base.errors import NotFoundError, StoreError
 from memshelf.base.schema import passages
 from memshelf.blocks.actions import enough_of, lowest_first, room_of
 from memshelf.blocks.block import Block
@@ -71,7 +73,7 @@ def _promote(draft: Draft, passage_id: str, uses: float) -> None:
     ]
     if not takers or draft.advisor.archive is None:
         return
-    passage = draft.advisor.consult(passage_id, None, partial(draft.advisor.archive.get, passage_id))
+    passage = draft.advisor.consult(passage_id, None, partial(_fetch, draft.advisor.archive, passage_id))
     if passage is None or passage.forgotten or (block := _taker_for(passage, takers)) is None:
         return
     entry = as_entry(draft, passage, uses)
@@ -79,6 +81,14 @@ def _promote(draft: Draft, passage_id: str, uses: float) -> None:
         draft.append(block.label, [entry])
         draft.fresh.add(entry.id)
         draft.actions.append(Action("promote", block.label, "recalled often", (entry,)))
+
+
+def _fetch(archive: Archive, passage_id: str) -> Passage | None:
+    """A promotion can wait for the next recall, so it never fails the write."""
+    try:
+        return archive.get(passage_id)
+    except (StoreError, NotFoundError):
+        return None
 
 
 def _taker_for(passage: Passage, takers: list[Block]) -> Block | None:

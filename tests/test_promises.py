@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import tempfile
 from datetime import UTC, datetime, timedelta
 
 from hypothesis import Phase, settings
@@ -216,8 +215,10 @@ def promises_machine(new_place):
     return Promises
 
 
-def test_any_sequence_of_calls_fits_and_loses_nothing(tmp_path):
-    machine = promises_machine(lambda: {"store": tempfile.mkdtemp(dir=tmp_path)})
+def test_any_sequence_of_calls_fits_and_loses_nothing(new_place):
+    machine = promises_machine(new_place)
     # Shrinking a failure would take many minutes.
-    options = settings(max_examples=int(os.environ.get("EXAMPLES", 40)), stateful_step_count=50, phases=[Phase.generate])
+    options = settings(
+        max_examples=int(os.environ.get("EXAMPLES", 40)), stateful_step_count=50, phases=[Phase.generate]
+    )
     run_state_machine_as_test(machine, settings=options)
