@@ -1,6 +1,7 @@
 """Loads definitions from a file or a dict, in any of the three shapes."""
 
 import os
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import lru_cache
@@ -94,6 +95,9 @@ class _Reader:
         if _folded(label) in self._trails:
             first = self._where(self._trails[_folded(label)])
             raise self._error(trail, f"The block {label!r} is already defined ({first}). Keep one, or rename one.")
+        glued = re.match(r"(\w+):[^ \n]", settings) if isinstance(settings, str) else None
+        if glued and setting_name(glued[1]) in BlockSettings.model_fields:  # it would be taken for the block's text
+            raise self._error(trail, f"Put a plain space after `{glued[1]}:`.")
         self._blocks[label] = settings
         self._trails[_folded(label)] = trail
 

@@ -12,6 +12,12 @@ Trail = tuple[str | int, ...]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _GLUED_COMMENT = re.compile(r" #[^\s#]")
+_NO_BREAK_ADVICE = "This has a no-break space, as text from a web page may. Type a plain space in its place."
+_SLIPS = {
+    r"^ *\t": "This is indented with a tab. Indent with spaces.",
+    r"^ *\xa0|:\xa0": _NO_BREAK_ADVICE,
+    r"^```": "This is a Markdown fence. Remove the lines that start with ```.",
+}
 
 
 class YamlSource:
@@ -26,9 +32,7 @@ class YamlSource:
         try:
             root = yaml.compose(content, _BoundedLoader)
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            advice = "Indent with spaces, and put text that has : or # in quotes or under a |."
-            raise ConfigError(f"{name}, line {line}: {error.problem}. {advice}") from None
+            raise ConfigError(f"{name}, {_syntax_fault(error)}") from None
         except yaml.YAMLError as error:
             raise ConfigError(f"{name} is not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
         self.data = None if root is None else self._read(root, ())
@@ -60,6 +64,8 @@ class YamlSource:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "A key must be plain text. Put text that starts with { or [ in quotes.")
+            if key.value.startswith("\xa0"):
+                raise self._error(key, _NO_BREAK_ADVICE)
             here = (*trail, key.value)
             if key.value in own:
                 raise self._error(key, f"{key.value!r} is already defined on line {self.lines[here]}. Keep one.")
@@ -76,6 +82,17 @@ class YamlSource:
 
     def _error(self, node: yaml.Node, message: str) -> ConfigError:
         return ConfigError(f"{self.name}, line {node.start_mark.line + 1}: {message}")
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
+    """The parser often notices a slip only on the line after it."""
+    mark = error.problem_mark
+    number, lines = (mark.line + 1, (mark.buffer or "").splitlines()) if mark else (1, [])
+    for near, line in list(enumerate(lines, 1))[max(number - 2, 0) : number]:
+        for slip, advice in _SLIPS.items():
+            if re.search(slip, line):
+                return f"line {near}: {advice}"
+    return f"line {number}: {error.problem}. Indent with spaces, and put text that has : or # in quotes or under a |."
 
 
 class _BoundedLoader(yaml.BaseLoader):
