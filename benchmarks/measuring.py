@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from itertools import chain
 from statistics import median
 
 from memshelf import Memory
@@ -32,6 +33,6 @@ def median_ms(work: Callable, inputs: Iterable) -> float:
 
 
 def print_table(header: list[str], rows: Iterable[Iterable]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
