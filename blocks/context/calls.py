@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 
+from memshelf.base.text import check_text
 from memshelf.blocks.advisor import logger
 from memshelf.blocks.context.forms import joined, tool_result
 from memshelf.blocks.context.head import Toolbox
@@ -30,7 +31,9 @@ def run_calls(reply: Sequence[Incoming], toolbox: Toolbox, functions: Functions)
 def _run(function: Callable[..., object], call: Part) -> tuple[str, bool]:
     try:
         value = function(**json.loads(call.text.strip() or "{}", strict=False))
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), False
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        # What `add` would refuse goes to the model as an error, so that it can ask for less.
+        return check_text(text.replace("\x00", "\ufffd"), "The result", blank=True), False
     except Exception as error:
         logger.warning("The tool %r failed.", call.name, exc_info=True)
         return f"Error: {type(error).__name__}: {error}", True

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from datetime import date, tzinfo
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from memshelf.base.clock import to_seconds
 from memshelf.base.errors import InputError, suggest
 from memshelf.base.text import check_text
-from memshelf.blocks.context.parts import Json, read_message
+from memshelf.blocks.context.parts import PART_TYPES, Json, read_message
 
 MESSAGE_CHARACTERS = 32_000_000  # as JSON, with its images
 
@@ -40,7 +42,11 @@ def plain(given: object, what: str) -> Any:
         text = json.dumps(given, default=_dumped, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{what} must be plain JSON data or an SDK's object: {error}.") from None
-    return json.loads(check_text(text, what, MESSAGE_CHARACTERS))
+    check_text(text, what, MESSAGE_CHARACTERS)
+    try:
+        return from_json(text)  # it limits the depth, so no later walk can run out of stack
+    except ValueError as error:
+        raise InputError(f"{what} is nested too deeply ({error}). Flatten it.") from None
 
 
 def _dumped(value: Any) -> object:
@@ -78,7 +84,7 @@ def _split(body: Json) -> list[Json]:
 
 def _checked(body: Json) -> Json:
     is_item = "type" in body and ("content" not in body or body["type"] == "reasoning")  # of the Responses API
-    if "role" not in body and not is_item:
+    if "role" not in body and (not is_item or body["type"] in PART_TYPES):
         raise KeyError("role")
     if body.get("role", "user") not in _ROLES:
         raise InputError(f"There is no role {body['role']!r:.40}. {suggest(str(body['role']), _ROLES)}")

@@ -10,6 +10,7 @@ TEXT_TYPES = ("text", "input_text", "output_text")
 THINKING_TYPES = ("thinking", "redacted_thinking")
 _RESPONSES_TYPES = ("input_text", "output_text", "input_image", "input_file")
 _ANTHROPIC_TYPES = ("tool_use", "tool_result", "image", "document", *THINKING_TYPES)
+PART_TYPES = (*TEXT_TYPES, *_RESPONSES_TYPES, *_ANTHROPIC_TYPES, "image_url")
 
 
 class Part(NamedTuple):

@@ -1,5 +1,7 @@
 """What `add` takes and refuses, and how messages pass from one provider's form to another."""
 
+import json
+
 import pytest
 
 from memshelf import InputError
@@ -42,6 +44,12 @@ def test_results_come_in_the_replys_form_and_a_failure_is_a_result(open_chat, ap
     assert memory.blocks["notes"].value == "Ada"  # memory_delete was not on offer
 
 
+def test_a_result_past_the_limit_becomes_an_error_for_the_model(open_chat, api):
+    _, chat = open_chat()
+    request = api.turn(chat, "openai", "Hello", [("dump", {})], "Sorry.", functions={"dump": lambda: "x" * 1_000_001})
+    assert "Send less" in request["messages"][-1]["content"]
+
+
 def test_calls_that_a_crash_left_open_are_closed_by_the_next_message(open_chat, api, form):
     _, chat = open_chat()
     chat.add({"role": "user", "content": "Hello"})
@@ -73,6 +81,8 @@ def test_a_reply_that_says_nothing_is_left_out(open_chat, api, form):
         (None, "such as"),
         ({"content": "Hello"}, "lacks 'role'"),
         ({"type": "human", "content": "Hello"}, "lacks 'role'"),
+        ({"type": "text", "text": "A part, not a message"}, "lacks 'role'"),
+        ({"role": "user", "content": "Hello", "extra": json.loads("[" * 400 + "]" * 400)}, "too deeply"),
         ({"role": "usr", "content": "Hello"}, "Did you mean 'user'"),
         ({"role": "user", "content": " "}, "empty"),
         ({"role": "user", "content": 7}, "must be text"),

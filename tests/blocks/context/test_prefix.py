@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import pytest
 from sqlalchemy import event
 
 FILLER = "and so on " * 40
@@ -44,6 +45,8 @@ def test_another_process_builds_the_same_request_from_the_id(open_chat, api, pla
 
 
 def test_a_copied_store_goes_its_own_way(open_chat, open_memory, api, place, tmp_path):
+    if "://" in str(place["store"]):
+        pytest.skip("Only a folder can be copied.")
     _, chat = open_chat()
     api.turn(chat, "openai", "Hello")
     copy = open_memory(
