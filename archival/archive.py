@@ -272,9 +272,9 @@ class Archive:
             return None
         import numpy as np
 
-        from memshelf.archival.vectors import unit_vectors
+        from memshelf.archival.recent import recent_vectors
 
-        return unit_vectors(self._embedder, texts) if texts else np.zeros((0, 0), np.float32)
+        return recent_vectors(self._embedder, texts) if texts else np.zeros((0, 0), np.float32)
 
     def nudge(self) -> None:
         """Tell the background worker that passages have joined the inbox."""

@@ -45,7 +45,7 @@ class ArchiveCheckup:
     def run(self) -> Iterator[Finding]:
         if (name := self.lance.table_name()) is None:
             return
-        spare = set(self.lance.tables()) - {name}  # this fails, and nothing is changed, if storage cannot be reached
+        spare = self.lance.spare_tables()  # this fails, and nothing is changed, if storage cannot be reached
         damage = []
         if torn := self._torn_manifests(name):
             damage.append(f"LanceDB has {counted(len(torn), 'torn manifest')}.")

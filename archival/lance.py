@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -155,6 +155,15 @@ class LanceArchive:
             return []
         with self.explained():
             return [each for each in self._connect().list_tables().tables if each.startswith(family_of(name))]
+
+    def spare_tables(self) -> list[str]:
+        """Those besides the one in use. Some object stores go on listing a deleted table's empty folders."""
+        found = []
+        for name in set(self.tables()) - {self.table_name()}:
+            with suppress(StoreError):
+                if self.folder or self.open(name) is not None:
+                    found.append(name)
+        return found
 
     def drop(self, name: str) -> None:
         self._store.confirm_maintainer()

@@ -1,5 +1,6 @@
 """Emptying the inbox: embed what waits there, then move it to LanceDB in batches."""
 
+import random
 import sys
 import threading
 from collections.abc import Callable
@@ -71,7 +72,7 @@ class Upkeep:
         if scope is None:
             with self.store.read() as connection:
                 names = connection.scalars(select(inbox.c.scope).where(inbox.c.vectors.is_(None)).distinct()).all()
-            for name in names:
+            for name in random.SystemRandom().sample(names, len(names)):  # so that processes seldom do the same one
                 self.embed(name, progress)
             return
         after, turn = "", self._embedding.setdefault(scope, threading.Lock())
@@ -148,7 +149,7 @@ class Upkeep:
         if not batch:
             return 0
         self.lance.add(batch, width)
-        for scope, group in groupby(batch, lambda pair: pair[0].scope):
+        for scope, group in groupby(batch if self.store.folder else [], lambda pair: pair[0].scope):
             with self.store.read() as connection:
                 epoch = connection.scalar(select(scopes.c.epoch).where(scopes.c.name == scope))
             if epoch and not self.is_large(scope):

@@ -11,7 +11,8 @@ from memshelf.base.errors import MemshelfError
 BATCH = 256  # LanceDB takes this many rows for the price of one
 
 _DELAY = 2.0  # seconds; a process that ends sooner loads neither the model nor LanceDB
-_PATIENCE = 300.0  # after which even a few passages are moved, or a failure is tried again
+_PATIENCE = 300.0  # after which even a few passages are moved
+_RETRY = 30.0  # after a failure
 _EXIT_WAIT = 20.0  # work that is cut off after this is safely repeated by the next process
 
 _log = logging.getLogger("memshelf")
@@ -58,7 +59,7 @@ class Worker:
                 _log.info("The archive's upkeep is put off: %s", error, exc_info=not isinstance(error, MemshelfError))
                 failed, finished = True, False
             if overdue or failed:
-                due = time.monotonic() + _PATIENCE
+                due = time.monotonic() + (_RETRY if failed else _PATIENCE)
             with self._lock:
                 if finished and not self._nudged:
                     self._thread = None

@@ -4,10 +4,12 @@ import re
 import sqlite3
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, Text, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
+from memshelf.base import schema
 from memshelf.base.errors import ConfigError, needs_extra
+from memshelf.base.forking import gate
 
 WAIT_SECONDS = 120  # for another writer
 DATABASE_FILE = "memory.db"
@@ -41,7 +43,9 @@ def sqlite_engine(folder: Path) -> Engine:
         first = connect()
         first.execute("PRAGMA journal_mode=WAL")
         first.close()
-    return create_engine("sqlite:///memory.db", creator=connect, max_overflow=-1, hide_parameters=True)
+    engine = create_engine("sqlite:///memory.db", creator=connect, max_overflow=-1, hide_parameters=True)
+    gate.engines.add(engine)
+    return engine
 
 
 def postgres_url(place: str) -> URL:
@@ -72,3 +76,12 @@ def postgres_engine(url: URL) -> Engine:
             pool_pre_ping=True,  # the first call after a restart succeeds
             hide_parameters=True,
         )
+
+
+def keep_no_samples(connection: Connection) -> None:
+    """PostgreSQL's planner keeps samples of each column, where a purge could not reach them. It needs only keys."""
+    quoted = connection.dialect.identifier_preparer.quote
+    for table in schema.tables.sorted_tables:
+        for column in table.c:
+            if isinstance(column.type, Text) and not column.primary_key and not column.index:
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} ALTER {quoted(column.name)} SET STATISTICS 0")

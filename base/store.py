@@ -18,21 +18,28 @@ from memshelf.base import schema
 from memshelf.base.engines import (
     DATABASE_FILE,
     WAIT_SECONDS,
+    keep_no_samples,
     names_a_server,
     postgres_engine,
     postgres_url,
     sqlite_engine,
 )
 from memshelf.base.errors import StoreError
+from memshelf.base.forking import gate
 
 # The keys of PostgreSQL's advisory locks. Stores in different schemas of one database have different maintainers.
 _SETUP_LOCK = 0x6D656D00
 _MAINTAINER_LOCK = f"{0x6D656D01}, 'facts'::regclass::oid::int"
 
+_BEGIN_ON_SERVER = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{WAIT_SECONDS}s'"
 _FACT = select(schema.facts.c.value).where(schema.facts.c.name == bindparam("name"))
 
 _stores: "WeakValueDictionary[str, Store]" = WeakValueDictionary()
-_opening = threading.Lock()
+_opening: dict[int, threading.Lock] = {}  # by process, since a child may inherit its parent's lock while it is held
+
+
+class NoStoreError(StoreError):
+    """The place can be reached, and holds no store."""
 
 
 def open_store(location: str | os.PathLike[str], *, create: bool = True) -> "Store":
@@ -40,7 +47,7 @@ def open_store(location: str | os.PathLike[str], *, create: bool = True) -> "Sto
     place = os.fspath(location)
     if not names_a_server(place):
         place = str(Path(place).expanduser().resolve())
-    with _opening:
+    with _opening.setdefault(os.getpid(), threading.Lock()):
         store = _stores.get(place)
         if store is None or store.was_removed():
             store = _stores[place] = Store(place, create=create)
@@ -71,7 +78,7 @@ class Store:
         self.folder = None if names_a_server(place) else Path(place)
         self.name = place if self.folder else postgres_url(place).set(query={}).render_as_string()
         self._begin_process()
-        with self._explained():
+        with self._in_use(), self._explained():
             if not create and self.was_removed():
                 raise self._absent()
             self._engine = sqlite_engine(self.folder) if self.folder else postgres_engine(postgres_url(place))
@@ -86,7 +93,7 @@ class Store:
         if self._pid != os.getpid():  # a forked child must not use its parent's connections or locks
             self._begin_process()
             self._engine.dispose(close=False)
-        with self._explained(), self._engine.connect() as connection:
+        with self._in_use(), self._explained(), self._engine.connect() as connection:
             yield connection
 
     @contextmanager
@@ -100,7 +107,7 @@ class Store:
     def write(self) -> Iterator[Connection]:
         """One durable transaction. Never nest two, and never call a model inside one."""
         with self._writer() as connection, self._turn:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.folder else "BEGIN ISOLATION LEVEL READ COMMITTED")
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.folder else _BEGIN_ON_SERVER)
             try:
                 yield connection
             except BaseException:
@@ -135,6 +142,9 @@ class Store:
                 if time.monotonic() > deadline:
                     raise StoreError(f"The log of the store at {self.name} is held by a reader, such as an export.")
                 time.sleep(0.2)
+
+    def _in_use(self) -> AbstractContextManager[None]:
+        return gate.using(self.folder) if self.folder else nullcontext()
 
     def _begin_process(self) -> None:
         self._pid = os.getpid()
@@ -192,8 +202,8 @@ class Store:
                 advice = "Check that the server is up and lets you in."
             raise StoreError(f"The store at {self.name} failed: {' '.join(str(cause).split())}. {advice}") from error
 
-    def _absent(self) -> StoreError:
-        return StoreError(f"There is no store at {self.name}. Check the `store` setting.")
+    def _absent(self) -> NoStoreError:
+        return NoStoreError(f"There is no store at {self.name}. Check the `store` setting.")
 
     def _check_format(self, create: bool) -> None:
         with self.read() as connection:
@@ -205,6 +215,8 @@ class Store:
                 if not self.folder:
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})")
                 schema.tables.create_all(connection)
+                if not self.folder:
+                    keep_no_samples(connection)
                 set_fact(connection, "format", str(schema.FORMAT))
         elif int(found) > schema.FORMAT:
             raise StoreError(

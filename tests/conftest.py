@@ -1,3 +1,6 @@
+import os
+import tempfile
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -24,9 +27,37 @@ def clock():
 
 
 @pytest.fixture
-def place(tmp_path):
+def new_place(tmp_path):
+    """Makes places for stores: folders or, under services/with_services.sh, PostgreSQL schemas and S3 prefixes."""
+    server = os.environ.get("MEMSHELF_TEST_STORE")
+    if not server:
+        return lambda: {"store": tempfile.mkdtemp(dir=tmp_path)}
+    import psycopg
+
+    from memshelf.archival import shelf
+
+    def make():
+        while shelf._shelves:  # or the earlier stores' connections would add up
+            (store, *_), earlier = shelf._shelves.popitem()
+            earlier.worker.stop(wait=0)
+            store._engine.dispose()
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(server) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        archive = f"{os.environ['MEMSHELF_TEST_ARCHIVE']}/{name}"
+        return {"store": f"{server}?options=-csearch_path%3D{name}", "archive": archive}
+
+    return make
+
+
+@pytest.fixture
+def place(tmp_path, new_place, monkeypatch):
     """Where a test's store lives, as keyword arguments for `Memory`."""
-    return {"store": tmp_path / "store"}
+    if not os.environ.get("MEMSHELF_TEST_STORE"):
+        return {"store": tmp_path / "store"}
+    made = new_place()
+    monkeypatch.setenv("MEMSHELF_ARCHIVE", made["archive"])
+    return made
 
 
 @pytest.fixture

@@ -200,7 +200,7 @@ def test_a_stopped_reindex_resumes_and_the_old_embedder_serves_until_it_ends(ope
     with pytest.raises(ConfigError, match="embedded with new"):
         old.archive.search("note 7")
     rows = archive_of(new).using(lambda table: table.to_arrow()).to_pylist()
-    assert len(rows) == 52 and len(archive_of(new).tables()) == 1
+    assert len(rows) == 52 and not archive_of(new).spare_tables()
     for row in rows:
         assert row["vector"] == pytest.approx(new.archive.embed([row["text"]])[0].tolist())
 
@@ -212,9 +212,9 @@ def test_a_purge_also_clears_the_table_of_an_unfinished_reindex(open_memory, mon
     old.maintain()
     with pytest.raises(ModelError):
         open_memory(embedder=Hashing("new", 8, fails_after=2)).archive.reindex()
-    assert len(archive_of(old).tables()) == 2
+    assert archive_of(old).spare_tables()
     old.purge(secret)
-    assert len(archive_of(old).tables()) == 1
+    assert not archive_of(old).spare_tables()
     plain = open_memory(KEYWORDS)
     assert plain.archive.reindex() == 1
     assert [hit.text for hit in plain.archive.search("other secret")] == ["other"]

@@ -169,3 +169,51 @@ def test_keys_in_the_archives_url_are_refused_and_not_repeated(store):
     with pytest.raises(ConfigError) as caught:
         LanceArchive(store, "s3://key:hunter2@bucket/prefix")
     assert "hunter2" not in str(caught.value)
+
+
+def test_lancedbs_files_are_synced_before_the_inbox_lets_go(archive, store, tmp_path):
+    if store.folder is None or not shutil.which("strace"):
+        pytest.skip("needs a store in a folder, and strace")
+    archive.insert("apples")
+    log, traced = tmp_path / "calls", "fsync,fdatasync,link,linkat,rename,renameat,renameat2"
+    drain = [sys.executable, "-c", OPEN + "archive.maintain(); os._exit(0)", store.folder, ""]
+    subprocess.run(["strace", "-fy", "--seccomp-bpf", "-o", log, "-e", traced, *drain], check=True)
+    calls = log.read_text().splitlines()
+    lets_go = max(number for number, call in enumerate(calls) if "memory.db-wal" in call)  # the last commit
+    assert archive.summary().waiting == 0
+
+    def is_synced(path, among):
+        return any("sync(" in call and f"<{path}>" in call for call in among)
+
+    files = [path for path in (store.folder / "archive").rglob("*") if path.is_file()]
+    assert {".lance", ".manifest"} <= {path.suffix for path in files}
+    for path in files:  # each is written under another name, synced, and named; then its folder is synced
+        named = max(number for number, call in enumerate(calls) if f'"{path}"' in call)
+        assert is_synced(calls[named].split('"')[1], calls[:named]) and is_synced(path.parent, calls[named:lets_go])
+
+
+def test_a_fork_waits_for_other_threads_and_a_child_of_a_transaction_refuses(archive, store, in_another_process):
+    if store.folder is None:
+        pytest.skip("only SQLite has locks that a child could mistake for its own")
+    code = """
+import threading, time
+from memshelf.base.errors import StoreError
+inside = threading.Event()
+def slow_batch(_):
+    inside.set(); time.sleep(0.3)
+threading.Thread(target=archive.insert_many, args=(["apples"], slow_batch)).start()
+inside.wait()
+if not os.fork():
+    archive.insert("pears")
+    os._exit(len(archive) != 2)
+assert os.wait()[1] == 0
+with archive._store.snapshot():
+    if not os.fork():
+        try:
+            archive.insert("plums")
+        except StoreError as error:
+            os._exit("spawn" not in str(error))
+        os._exit(1)
+assert os.wait()[1] == 0 and len(archive) == 2
+"""
+    assert in_another_process(code) == 0
