@@ -44,7 +44,8 @@ class Flow:
         sitting = np.cumsum(~self.follows) - 1
         self._first, self._end = starts[sitting], np.append(starts[1:], len(pool))[sitting]
 
-        taking_turns = np.interp(self._usual((speaker != before(speaker, 0)) & (speaker > 0)), _TAKING_TURNS, (0, 1))
+        is_regular = (speaker > 0) & (np.bincount(speaker)[speaker] > 2)  # or else it may be a title: "Setup: ..."
+        taking_turns = np.interp(self._usual(is_regular & (speaker != before(speaker, 0))), _TAKING_TURNS, (0, 1))
         if pool.width:
             connected = np.interp(self._usual(self._likeness(pool, earlier)), _ALIKE, (0, 1))
         else:

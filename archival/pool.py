@@ -122,7 +122,9 @@ class Pool:
         """How many passages of the population hold the term."""
         rows = self.occurrences(term)
         own = int(np.count_nonzero(rows[1:] != rows[:-1])) + bool(len(rows))
-        return own if self.sample is None else max(own, self.sample.holders(term) * self.population()[1])
+        if self.sample is None:
+            return own
+        return max(own, (self.sample.holders(term) - 1) * self.population()[1])  # one in the sample may be the only one
 
     def capitalises(self, word: str, term: str) -> bool:
         """Whether the word is written as a name is, in a few of the passages that hold its term."""

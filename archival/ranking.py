@@ -14,18 +14,18 @@ from memshelf.archival.vectors import Flags, Floats, Integers
 
 # From benchmarks/fit_ranking.py.
 FITTED = {
-    "meaning": 3.85,
-    "meaning_nearby": 4.84,
-    "words": 2.19,
-    "words_around": 3.95,
-    "answers": 1.62,
-    "author": 2.6,
-    "subject": 1.79,
+    "meaning": 3.94,
+    "meaning_nearby": 4.73,
+    "words": 2.17,
+    "words_around": 3.97,
+    "answers": 1.59,
+    "author": 2.61,
+    "subject": 1.78,
     "date": 4.63,
-    "tells_when": 2.11,
-    "opens_sitting": 1.34,
-    "asks": -0.63,
-    "long_turn": -1.72,
+    "tells_when": 2.12,
+    "opens_sitting": 1.33,
+    "asks": -0.62,
+    "long_turn": -1.87,
 }
 # Set by hand: exact matches must win and the last two only break ties, whatever a data set says.
 WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}

@@ -15,6 +15,7 @@ Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 _THREADED_FROM = 30_000  # vectors
+_CHUNK = 126  # tokens; in a longer chunk, one sentence is drowned by the rest
 _OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
 # With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
 _LIKELY_TOKEN = re.compile(r"[!-~]{1,4}|\S")
@@ -50,7 +51,7 @@ def passage_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[list[byte
 
 def chunks(embedder: Embedder, text: str) -> list[str]:
     """The text in overlapping pieces of equal size. The last one is as full as the first."""
-    window = embedder.room if isinstance(embedder, LocalModel) else _LIKELY_WINDOW
+    window = min(embedder.room, _CHUNK) if isinstance(embedder, LocalModel) else _LIKELY_WINDOW
     if len(text.encode()) < window:  # no token is shorter than a byte
         return [text]
     if isinstance(embedder, LocalModel):

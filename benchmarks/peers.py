@@ -123,7 +123,7 @@ def peak_megabytes():
 def measure(system, work):
     def load(texts):
         system.load(texts)
-        assert system.search(work["warm_up"])
+        assert texts[-1] in system.search(texts[-1])
 
     def insert_and_find(pair):
         text, query = pair

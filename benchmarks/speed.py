@@ -44,7 +44,6 @@ def workload(locomo: Path, small: int, large: int) -> dict:
         "findable": [(text, " ".join(text.split()[1:14])) for text in texts[-60:]],
         "small_queries": queries[:150],
         "large_queries": queries[150:300],
-        "warm_up": queries[300],
     }
 
 
