@@ -108,7 +108,8 @@ def read_history(connection: Connection, scopes: Sequence[str], label: str | Non
     """The latest changes, newest first."""
     rows: list[Row[Any]] = []
     for scope in scopes:
-        query = select(history).where(history.c.scope == scope).order_by(history.c.revision.desc()).limit(limit)
+        newest_first = history.c.revision.desc(), history.c.label.desc()
+        query = select(history).where(history.c.scope == scope).order_by(*newest_first).limit(limit)
         rows += connection.execute(query if label is None else query.where(history.c.label == label))
     if len(scopes) > 1:
         rows.sort(key=lambda row: row.at, reverse=True)
