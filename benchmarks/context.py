@@ -18,7 +18,7 @@ from itertools import compress
 from pathlib import Path
 from statistics import mean, median
 
-from datasets_public import Corpus, locomo_turns
+from datasets_public import Corpus, Question, locomo_turns
 
 from memshelf import Memory
 from memshelf.base.tokens import count_tokens
@@ -47,7 +47,7 @@ class Tally:
             "With plain truncation": f"{mean(self.truncated):.3f}",
             "Tokens in an unchanged prefix": f"{sum(self.unchanged) / sum(self.sizes):.1%}",
             "Once pruning has begun": f"{late_unchanged / late:.1%}" if late else "-",
-            "Largest request": f"{max(self.sizes):,}",
+            "Largest request, as JSON": f"{max(self.sizes):,}",
             "Search, median ms": f"{1000 * median(self.searching):.1f}",
             "The rest, median ms": f"{1000 * median(self.assembling):.1f}",
             "The rest, mean ms": f"{1000 * mean(self.assembling):.1f}",
@@ -86,13 +86,14 @@ class Replay:
 
 
 def replay(corpus: Corpus, window: int, tally: Tally) -> None:
-    now, user = corpus.passages[0]["at"], corpus.passages[0]["author"]
+    now = corpus.passages[0]["at"]
+    users = list(dict.fromkeys(turn["author"] for turn in corpus.passages))[::2]  # whoever speaks first, of each pair
     texts = [turn["text"].removeprefix(f"{turn['author']}: ") for turn in corpus.passages]
     definitions = {"context_window": window, "blocks": BLOCKS}
     with tempfile.TemporaryDirectory() as store, Memory(definitions, store, clock=lambda: now) as memory:
         run = Replay(memory, tally)
         for turn, text in zip(corpus.passages, texts, strict=True):
-            now, role = turn["at"], "user" if turn["author"] == user else "assistant"
+            now, role = turn["at"], "user" if turn["author"] in users else "assistant"
             run.chat.add({"role": role, "name": turn["author"], "content": text})
             if role == "user":
                 run.request()
@@ -105,6 +106,16 @@ def replay(corpus: Corpus, window: int, tally: Tally) -> None:
             wanted = set().union(*question.evidence)
             tally.evidence.append(question.recall([index for index in wanted if squashed(texts[index]) in prompt]))
             tally.truncated.append(question.recall(newest))
+
+
+def joined(corpora: list[Corpus]) -> Corpus:
+    whole = Corpus([], [])
+    for corpus in corpora:
+        shift = len(whole.passages)
+        whole.passages += corpus.passages
+        for each in corpus.questions:
+            whole.questions.append(Question(each.text, [{shift + index for index in held} for held in each.evidence]))
+    return whole
 
 
 def truncated(corpus: Corpus, tokens: int) -> list[int]:
@@ -147,6 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("locomo", type=Path)
     parser.add_argument("--conversations", type=int, default=2, help="how many of the ten to replay")
+    parser.add_argument("--join", action="store_true", help="replay them as one, which outgrows a large window")
     parser.add_argument("--windows", type=int, nargs="*", default=[4_000, 32_000])
     parser.add_argument("--lengths", type=int, nargs="*", default=[1_000, 10_000, 100_000])
     arguments = parser.parse_args()
@@ -154,7 +166,7 @@ def main() -> None:
 
     for number, window in enumerate(arguments.windows):
         tally = Tally()
-        for corpus in corpora:
+        for corpus in [joined(corpora)] if arguments.join else corpora:
             replay(corpus, window, tally)
         row = {"Window": f"{window:,}"} | tally.figures()
         if number == 0:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
@@ -147,10 +148,11 @@ def url(api):
                 status, body = 200, api.reply(PATHS[self.path], request, api.script(request), limit)
             except Refusal as refusal:
                 status, body = 400, {"error": {"type": "invalid_request_error", "message": str(refusal)}}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            with suppress(ConnectionError):  # the client may have timed out
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, *_):
             pass
