@@ -1,7 +1,7 @@
 """Checks the archive against what the store lists, and mends what it can. Only the maintainer may do this."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -60,7 +60,7 @@ class ArchiveCheckup:
         missing = [facts for facts in drained(self.store) if tally.lacks(facts)]
         lost: list[Facts] = []
         if missing:
-            yield from self._recover(missing, lost)
+            yield from self._recover(missing, self._texts_in(spare, missing), lost)
         if lost and not (self.mend and self.drop_lost):
             # The damaged files stay as they are, for whoever can get more out of them.
             yield from (Finding(problem, "It can be mended once no passage is missing.") for problem in damage)
@@ -102,13 +102,25 @@ class ArchiveCheckup:
         }
         return [problem for problem, found in problems.items() if found]
 
-    def _recover(self, missing: list[Facts], lost: list[Facts]) -> Iterator[Finding]:
+    def _texts_in(self, tables: list[str], missing: list[Facts]) -> dict[tuple[str, str], str]:
+        """The missing text that spare tables hold. A store restored from before a purge has all of it in one."""
+        wanted = {(facts.scope, facts.id) for facts in missing}
+        found: dict[tuple[str, str], str] = {}
+        for name in tables:
+            with suppress(StoreError) if self.lance.folder else nullcontext(), self.lance.explained():
+                for rows in pages(self.lance.open(name), salvage=self.lance):
+                    texts = values(rows, "scope", "id", "text")
+                    found |= {(scope, id): text for scope, id, text in texts if text and (scope, id) in wanted}
+        return found
+
+    def _recover(self, missing: list[Facts], spare: dict[tuple[str, str], str], lost: list[Facts]) -> Iterator[Finding]:
         """Put passages that LanceDB lacks back in the inbox. Those that have no other copy are added to `lost`."""
         for scope, group in groupby(missing, lambda facts: facts.scope):
             with self.store.read() as connection:
                 epoch = connection.scalar(select(scopes.c.epoch).filter_by(name=scope)) or ""
             cached = {id: content.text for id, content in read_cache(self.store, scope, epoch).items()}
             texts, wanted = {**self.other_copies(scope), **cached}, list(group)
+            texts |= {facts.id: spare[scope, facts.id] for facts in wanted if (scope, facts.id) in spare}
             lost += (gone := [facts for facts in wanted if facts.id not in texts])
             rows = [{"scope": scope, "id": each.id, "text": texts[each.id]} for each in wanted if each.id in texts]
             if self.mend and (rows or self.drop_lost):

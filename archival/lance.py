@@ -112,7 +112,7 @@ class LanceArchive:
         if unread is None:
             self.using(lambda table: tidy(table, INDEXED_FROM))
         else:
-            tidy(unread, INDEXED_FROM, keep_versions=timedelta(0))
+            tidy(unread, INDEXED_FROM, keep_versions=timedelta(seconds=1))
 
     def forget_handle(self) -> None:
         """Let go of the open table, and of what LanceDB has cached from it."""

@@ -39,7 +39,7 @@ def purge(
 
     target = purging.Target(ids, tag, text, conversation, everything)
     store = open_store(where.location, create=False)
-    if not purge_is_unfinished(store):
+    if not (was_unfinished := purge_is_unfinished(store)):
         where.require_agent()
     if dry_run or not yes:
         planned = purging.purge(store, where.archive, where.agent, target, dry_run=True)
@@ -53,7 +53,10 @@ def purge(
             click.confirm("It cannot be undone. Go on?", abort=True)
     with _progress("Rewriting the archive") as track:
         purged = purging.purge(store, where.archive, where.agent, target, track=track)
-    click.echo(f"Erased {purged}." if purged or everything else "Nothing matched.")
+    if was_unfinished:
+        click.echo("Finished an earlier purge that was cut short.")
+    if purged or not was_unfinished:
+        click.echo(f"Erased {purged}." if purged or everything else "Nothing matched.")
 
 
 @main.command()

@@ -115,6 +115,15 @@ def test_a_damaged_index_is_built_again(open_memory, tmp_path, monkeypatch, file
     assert memory.doctor() == [] and archive_of(memory).using(lambda table: len(table.list_indices())) == 5
 
 
+def test_a_store_restored_from_before_a_purge_finds_its_text_in_the_new_table(filled):
+    old = archive_of(filled).table_name()
+    filled.purge(text="pears")
+    with filled.core.store.write() as connection:
+        set_fact(connection, lance.TABLE_FACT, old)
+    assert {finding.mended for finding in filled.doctor()} == {True}
+    assert texts(filled) == ["apples", "plums"] and filled.doctor() == []
+
+
 def test_repeated_rows_are_harmless_and_removed(filled):
     archive_of(filled).using(lambda table: table.add(table.to_arrow()))
     assert texts(filled) == ["apples", "pears", "plums"]
@@ -188,13 +197,13 @@ def test_a_stopped_reindex_resumes_and_the_old_embedder_serves_until_it_ends(ope
     old.archive.insert_many(f"note {number}" for number in range(50))
     old.maintain()
     with pytest.raises(ModelError):
-        open_memory(embedder=Hashing("new", width, fails_after=30)).archive.reindex()
+        open_memory(embedder=Hashing(f"new {width}", width, fails_after=30)).archive.reindex()
     old.archive.insert("drained meanwhile")
     old.maintain()
     old.archive.insert("embedded meanwhile")
     assert old.archive.search("note 7")[0].text == "note 7"
 
-    new = open_memory(embedder=(embedder := Hashing("new", width)))
+    new = open_memory(embedder=(embedder := Hashing(f"new {width}", width)))
     assert new.archive.reindex() == 52
     assert embedder.embedded == 1 + 20 + 2  # a probe for the width, the rest, and the two newcomers
     with pytest.raises(ConfigError, match="embedded with new"):

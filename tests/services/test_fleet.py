@@ -76,7 +76,7 @@ def test_four_workers_serve_a_thousand_agents_through_faults(place, outage, tmp_
             time.sleep(0.05)
 
     def has_done(share):
-        return lambda: len(os.listdir(tmp_path / "turns")) >= share * AGENTS * TURNS
+        return lambda: len(list(tmp_path.glob("turns/*"))) >= share * AGENTS * TURNS
 
     workers = [start(worker) for worker in range(WORKERS)]
     try:

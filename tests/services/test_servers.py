@@ -182,9 +182,9 @@ def test_credentials_appear_nowhere(open_memory, place, tmp_path, monkeypatch, c
     ]:
         with pytest.raises(MemshelfError) as caught:
             list(Memory(BLOCKS, store, archive=place["archive"]).archive)
-        shown += traceback.format_exception_only(caught.value) + [repr(caught.value.__cause__)]
+        shown += [*traceback.format_exception_only(caught.value), repr(caught.value.__cause__)]
         shown.append(cli(place | {"store": store}, "search", "tea").output)
-    shown += [caplog.text, *capfd.readouterr(), *os.listdir()]
+    shown += [caplog.text, *capfd.readouterr(), *map(str, tmp_path.iterdir())]
     assert [text for text in shown if any(secret in text for secret in SECRETS)] == []
 
 
