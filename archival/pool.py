@@ -33,6 +33,7 @@ COLUMNS = np.dtype(
         ("author", np.int32),
         ("thread", np.int32),  # its conversation, or else the block that it left
         ("first_chunk", np.intp),
+        ("chunks", np.int32),
         ("in_conversation", np.bool_),
         ("asks", np.bool_),
         ("ends_asking", np.bool_),
@@ -87,12 +88,12 @@ class Pool:
             thread = facts.conversation or (facts.block and f"\n{facts.block}")  # no name has a line break
             names = [self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, thread)]
             marks = bool(facts.conversation), "?" in terms, terms[-1] == "?", not TIME_TERMS.isdisjoint(terms)
-            columns.append(
-                (facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms), *names, chunks, *marks)
-            )
-            if self.width:
+            count = len(content.vectors) // (4 * self.width) if self.width else 0
+            numbers = facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms)
+            columns.append((*numbers, *names, chunks, count, *marks))
+            if count:
                 vectors.append(content.vectors)
-                chunks += len(content.vectors) // (4 * self.width)
+                chunks += count
             self.total_length += len(terms)
             self.bytes += 1_000 + 3 * len(content.text) + len(content.vectors)
         self.columns = _lengthened(self.columns, len(self))

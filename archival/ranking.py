@@ -20,15 +20,15 @@ FITTED = {
     "words_around": 3.97,
     "answers": 1.59,
     "author": 2.61,
-    "subject": 1.78,
+    "subject": 1.79,
     "date": 4.63,
     "tells_when": 2.12,
     "opens_sitting": 1.33,
     "asks": -0.62,
-    "long_turn": -1.87,
+    "long_turn": -1.37,
 }
-# Set by hand: exact matches must win and the last two only break ties, whatever a data set says.
-WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "importance": 0.2, "recency": 0.05}
+# Set by hand, whatever a data set says: exact matches win, a long document is still found, and the last two break ties.
+WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "chunks": -0.5, "importance": 0.2, "recency": 0.05}
 
 _SHORTLIST = 150
 _SAME_MATTER = 0.5  # the cosine, from the centre, above which two passages are taken to be about one matter

@@ -20,6 +20,7 @@ _SATURATION, _LENGTH_EFFECT = 1.2, 0.5  # BM25's k1 and b
 _MOST_DILUTED = 2  # so that a rare word still counts in the one long document among short notes
 _FEW = 10  # passages; a match that more of them share is not exact enough to count as such
 _LONG = 80  # terms
+_MANY_CHUNKS = 8
 
 
 class Match(NamedTuple):
@@ -174,6 +175,7 @@ def _standing(flow: Flow, slots: Integers, query: Query) -> Signals:
         "opens_sitting": dialogue * flow.opens[slots],
         "asks": dialogue * columns["ends_asking"][slots],
         "long_turn": dialogue * np.minimum(np.log(np.maximum(columns["length"][slots] / _LONG, 1)), 2),
+        "chunks": np.log(np.clip(columns["chunks"][slots], 1, _MANY_CHUNKS)),  # each is a chance to match by luck
         "importance": columns["importance"][slots] - 0.5,
         "recency": 1 / (1 + age / (30 * DAY)),
     }

@@ -22,6 +22,7 @@ from results import print_table
 
 from memshelf import Memory
 from memshelf.archival import ranking
+from memshelf.archival.vectors import unit_vectors
 from memshelf.archival.words import query_terms
 
 BLOCKS = {"log": {"limit": 2_000}}
@@ -95,11 +96,12 @@ def measure(corpora: list[Corpus], fill, embedder, weights: list[dict]) -> dict[
 
 
 def baselines(corpora: list[Corpus], embedder) -> dict[str, float]:
-    """Recall@10 of the cosine alone, and of its sum with BM25, both as z-scores and with the vectors centred."""
+    """Recall@10 of one vector a passage, as the peers search; and of BM25 plus the best chunk's cosine, as z-scores."""
     recalls = {"vectors@10": [], "sum@10": []}
     for corpus in corpora:
         pool = embedder.pool(corpus)
         first_chunks, lengths = pool.columns["first_chunk"], pool.columns["length"]
+        whole = unit_vectors(embedder, pool.texts)
         centre = pool.vectors.mean(axis=0)
         centred = (pool.vectors - centre) / np.linalg.norm(pool.vectors - centre, axis=1, keepdims=True)
         for question in corpus.questions:
@@ -110,7 +112,7 @@ def baselines(corpora: list[Corpus], embedder) -> dict[str, float]:
                 bm25 += rarity * counts / (counts + 1.2 * (0.25 + 0.75 * lengths / lengths.mean()))
             cosines = np.maximum.reduceat(centred @ (vector - centre), first_chunks)
             scores = {
-                "vectors@10": np.maximum.reduceat(pool.vectors @ vector, first_chunks),
+                "vectors@10": whole @ vector,
                 "sum@10": cosines / cosines.std() + bm25 / (bm25.std() or 1),
             }
             for name, values in scores.items():
