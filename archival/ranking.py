@@ -27,7 +27,7 @@ FITTED = {
     "asks": -0.62,
     "long_turn": -1.37,
 }
-# Set by hand, whatever a data set says: exact matches win, a long document is still found, and the last two break ties.
+# Set by hand, whatever a data set says: exact matches win, long documents stay findable, the last two break ties.
 WEIGHTS = FITTED | {"identifier": 10.0, "every_word": 2.0, "chunks": -0.5, "importance": 0.2, "recency": 0.05}
 
 _SHORTLIST = 150
