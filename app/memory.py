@@ -94,10 +94,7 @@ class Memory:
 
     def render(self, strategy: Strategy = "balanced", max_tokens: int | None = None) -> str:
         """The blocks as text for the system prompt. With `max_tokens`, only the best entries that fit."""
-        snapshot = self.core.read()
-        return (
-            snapshot.rendered if max_tokens is None else render_within(snapshot, self.core.meter, strategy, max_tokens)
-        )
+        return render_within(self.core.read(), self.core.meter, strategy, max_tokens)
 
     def tools(self, provider: Provider = "openai", groups: Choice = None, *, strict: bool = False) -> list[Json]:
         """The tools' declarations, in the provider's form. `groups` names groups or tools, or is "all"."""

@@ -31,3 +31,8 @@ def to_seconds(when: When, zone: tzinfo = UTC, *, end_of_day: bool = False) -> f
         return (when if when.tzinfo else when.replace(tzinfo=zone)).astimezone(UTC).timestamp()
     except (ValueError, TypeError, OverflowError):
         raise InputError(f"{when!r:.80} is not a time. Write it as 2024-05-31 or 2024-05-31T14:30:00Z.") from None
+
+
+def latest_expiry(*times: float | None) -> float | None:
+    """The last of these times, where None is never."""
+    return None if None in times else max(each for each in times if each is not None)

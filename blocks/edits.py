@@ -5,7 +5,9 @@ from typing import Any
 
 from sqlalchemy import select, update
 
+from memshelf.archival.inbox import change_passage
 from memshelf.base import limits
+from memshelf.base.clock import latest_expiry
 from memshelf.base.errors import InputError
 from memshelf.base.schema import history
 from memshelf.base.text import excerpt
@@ -32,7 +34,13 @@ def insert(draft: Draft, block: Block, text: str, line: int, **facts: Any) -> No
             f"{block.label} has no line {line}. Give one up to {len(lines)}, 0 for the top, or -1 for the end."
         )
     lines.insert(len(lines) if line == -1 else line, text.rstrip("\n"))
-    draft.write(block.label, "\n".join(lines), inherit=True, **facts)
+    if joined := draft.write(block.label, "\n".join(lines), inherit=True, **facts):
+        # Indented lines join the entry above them. Neither may leave sooner for that.
+        old, new = {entry.id for entry in block.entries}, draft.blocks[block.label]
+        expires = latest_expiry(facts["expires"], *(entry.expires for entry in joined))
+        importance = max(facts["importance"], *(entry.importance for entry in joined))
+        changed = [entry for entry in new.entries if entry.id not in old]
+        set_facts(draft, new, changed, expires=expires, importance=importance)
 
 
 def replace(write: Write, block: Block, old: str, new: str) -> None:
@@ -47,7 +55,9 @@ def replace(write: Write, block: Block, old: str, new: str) -> None:
             f"{block.label} holds that text more than once, on lines {_lines_with(value, old)}. "
             "Include more of the text around the one you mean."
         )
-    write.draft.write(block.label, value[:start] + new + value[start + len(old) :], inherit=True)
+    for entry in write.draft.write(block.label, value[:start] + new + value[start + len(old) :], inherit=True):
+        if entry.archived and new.strip():  # or a recall would bring the old text back beside its correction
+            change_stored(write, entry.id, forgotten=True)
 
 
 def entries_with(write: Write, block: Block, text: str) -> list[Entry]:
@@ -75,6 +85,12 @@ def set_facts(draft: Draft, block: Block, entries: list[Entry], **facts: Any) ->
     draft.update(block.label, entries=tuple(changed), edited=True)
 
 
+def change_stored(write: Write, id: str, **columns: object) -> bool:
+    """Change the passage with that id, in whichever of the agent's archives has it."""
+    scopes = [*sorted(write.view.shared, reverse=True), write.view.own]
+    return any([change_passage(write.connection, scope, id, **columns) for scope in scopes])  # noqa: C419
+
+
 def create(draft: Draft, label: str, settings: BlockSettings) -> Block:
     live = [block for block in draft.blocks.values() if block.status != "deleted"]
     for block in live:
@@ -91,6 +107,8 @@ def create(draft: Draft, label: str, settings: BlockSettings) -> Block:
 
 
 def delete(draft: Draft, block: Block) -> None:
+    if block.settings.shared:
+        raise InputError(f"{block.label} is shared, and other agents rely on it. Archive its lines instead.")
     if any(entry.pinned for entry in block.entries):
         raise InputError(f"{block.label} holds pinned entries, which never move. Remove or unpin them first.")
     draft.archive(block, block.entries, "archive", "the block was deleted")
@@ -121,7 +139,12 @@ def undo(write: Write, block: Block, revision: int | None) -> str:
     for action in delta.actions if row.cause == "rename" else ():
         if action["kind"] == "move" and action["label"] == label and not draft.blocks[action["to"]].entries:
             draft.update(action["to"], status="deleted")
+    if row.cause in ("replace", "update", "remove"):  # these hid the archive's copy
+        for _, entry in delta.removed:
+            change_stored(write, entry.id, forgotten=False)
     restored = delta.reverted(block.entries)
+    if delta.added and restored == block.entries:
+        draft.notes.append("Its text had already left the block.")
     status = delta.was if delta.was != delta.became or block.status == "deleted" else block.status
     # Text that came from another block has no other copy, and neither has the text of a block that ends here.
     moved_in = {id for action in delta.actions if action["to"] == label for id in action["ids"]}
@@ -133,7 +156,7 @@ def undo(write: Write, block: Block, revision: int | None) -> str:
     if delta.removed and not ending:  # restored entries may now stand where they read as part of another
         draft.write(label, draft.blocks[label].value, inherit=True)
         draft.grown.discard(label)
-    return str(row.cause)
+    return str(row.cause) if row.agent == write.view.agent else f"another agent's {row.cause}"
 
 
 def _take_back(draft: Draft, label: str, ids: set[str]) -> None:

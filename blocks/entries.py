@@ -92,7 +92,7 @@ def rewrite(old: Sequence[Entry], text: str, template: Entry, zone: tzinfo, *, i
                 id=new_id(),
                 text=part,
                 at=section_at if date is None else date,
-                pinned=base.pinned or template.pinned,
+                pinned=(base.pinned or template.pinned) and bool(part.strip()),
                 archived=False,
                 used_at=template.used_at,
             )

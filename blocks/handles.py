@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from memshelf.base import limits
-from memshelf.base.errors import InputError
+from memshelf.base.errors import InputError, suggest
 from memshelf.base.quantities import Duration, Importance, parse_duration, parse_importance
 from memshelf.base.text import check_name, check_tags, check_text
 from memshelf.blocks import actions, edits
@@ -154,15 +154,17 @@ class BlockHandle:
                 raise InputError(f"{block.label} is shared, and other agents would not see its pieces.")
             actions.split(write.draft, block.label, ASKED, parts or actions.MOST_TOPICS)
 
-        return self._move("split", by_topic, "Not split: it has one topic, or there is no room for more blocks.")
+        return self._move("split", by_topic, "Not split: its lines form one topic, or no more blocks fit.")
 
     def rotate(self, older_than: Duration | None = None, keep_last: int | None = None) -> Outcome:
         """Archive entries by age or count. With neither, use the block's own rule."""
 
         def by_rule(write: Write, block: Block) -> None:
             rule = block.settings.rotate
-            if rule is None or older_than is not None or keep_last is not None:
+            if older_than is not None or keep_last is not None:
                 rule = Rotation.checked(older_than=older_than, keep_last=keep_last)
+            if rule is None:
+                raise InputError(f"{block.label} has no rule of its own. Give older_than or keep_last.")
             rotate(write.draft, block.unguarded(), rule)
 
         return self._move("rotate", by_rule, "Nothing is due to rotate.")
@@ -183,6 +185,8 @@ class BlockHandle:
 
     def focus(self, tag: str) -> Outcome:
         """Archive the entries that lack the tag."""
+        if tag not in (tags := {each for entry in self._block.entries for each in entry.tags}):
+            raise InputError(f"No entry of {self.label} has the tag {tag!r:.60}. {suggest(str(tag), sorted(tags))}")
         return self._archive_where("focus", lambda tags: tag not in tags)
 
     def clear(self, tag: str | None = None) -> Outcome:

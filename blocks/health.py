@@ -153,6 +153,9 @@ def _warnings(connection: Connection, view: View, draft: Draft, block: Block, si
     if defined and seed_of(defined) not in ("", block.seed):
         detail = "its value there has changed, but the block was edited, so the stored text stays"
         yield WarningSign(label, "differs from file", detail, "edit the block, or make it read-only")
+    if defined and (defined.limit, defined.max_tokens) != (settings.limit, settings.max_tokens):
+        detail = "it is shared, and another agent's definitions set its limit last"
+        yield WarningSign(label, "differs from file", detail, "give it one limit in all of them")
     if settings.read_only or settings.kind != "text":
         return
     texts = [entry.text for entry in block.entries]

@@ -38,7 +38,7 @@ MONTH = (
 )
 DAY_OF_MONTH = r"\d{1,2}(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""(?:\d{{1,3}}[.)]\s)? [-+*•>#_\[(\s]{{0,12}}
+    rf"""(?:\d{{1,3}}[.)]\s)? [-+*•>#_\[(\s]{{0,12}} (?:on\ |date:\ )?
     (?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\ )?
     (?P<day> \d{{4}}(?P<mark>[-/.])\d{{1,2}}(?P=mark)\d{{1,2}}
       | (?P<first>\d{{1,2}})(?P<sign>[-/.])(?P<second>\d{{1,2}})(?P=sign)\d{{4}}

@@ -10,7 +10,7 @@ from memshelf.blocks.actions import Room, room_of
 from memshelf.blocks.block import Block
 from memshelf.blocks.draft import Action, Draft
 from memshelf.blocks.entries import Entry
-from memshelf.blocks.rotation import apply_rules
+from memshelf.blocks.rotation import apply_rules, movable
 from memshelf.blocks.state_fields import trim_to_fit
 
 COMFORTABLE = 0.75  # of the threshold
@@ -44,6 +44,8 @@ def _fit_block(draft: Draft, label: str) -> None:
         for entry in _fresh(draft, block):
             if not room.holds(draft, _kept_with(block, entry)):
                 _leave_pointer(draft, label, entry, room)
+        too_long = [entry for entry in movable(draft.blocks[label]) if len(entry.text) > room.characters]
+        draft.move(label, too_long, "archive", "too large to keep")  # as after a lowered limit
         if settings.managed and not threshold.holds(draft, draft.blocks[label].value):
             _run_actions(draft, label, room.scaled(settings.threshold_share * COMFORTABLE), "over its threshold")
         actions.archive(draft, label, room, "over its limit", fresh_too=True)

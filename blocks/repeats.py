@@ -16,7 +16,8 @@ _PADDING = re.compile(
     r"|it should be noted that|(?:please )?(?:note|remember|keep in mind|don't forget) that"
     r"|(?:just )?(?:to (?:be clear|reiterate|recap|repeat|confirm)|as a reminder|so you know)(?=[,:])"
     r"|in other words|for the record|by the way|basically|essentially|actually|really|currently|obviously|fyi)\b[,:]?"
-    r"|^(?:note|reminder|remember|again|once again|also|so)[,:]|(?<=\bwe )(?:have )?(?:decided|agreed) to\b",
+    r"|^(?:note|reminder|remember|again|once again|also|so)[,:]"
+    r"|(?<=\bwe )(?:have )?(?:decided|agreed) (?:to|that we will)\b",
     re.IGNORECASE,
 )
 _WE_USE = re.compile(r"^(?:we|project|team) (?:is )?us(?:e|es|ing) (.+?)(?: (?:for|as) (.+))?$")

@@ -18,9 +18,6 @@ _UPDATE_BLOCK = update(blocks).where(blocks.c.scope == bindparam("in_scope"), bl
 _UPDATE_SCOPE = update(scopes).where(scopes.c.name == bindparam("scope"))
 _ADD_BLOCK, _ADD_HISTORY = insert(blocks), insert(history)
 
-# Undo steps back past these: one is the file's to change, and the other would only redo.
-_NOT_UNDONE = ("define", "undo")
-
 
 def changed_labels(before: Snapshot, draft: Draft) -> list[str]:
     return [label for label, block in draft.blocks.items() if block is not before.blocks.get(label)]
@@ -62,6 +59,13 @@ def _save_block(connection: Connection, scope: str, revision: int, block: Block)
         connection.execute(_ADD_BLOCK, {"scope": scope, "label": block.label, **row})
 
 
+def _is_undoable(delta: Delta, cause: str) -> bool:
+    """Undo steps back past an undo, and past what is the file's to change, but not past what a new limit moved."""
+    if cause == "define":
+        return bool(delta.actions and delta.removed) and not delta.added
+    return delta.changes_block and cause != "undo"
+
+
 def _record(connection: Connection, before: Snapshot, draft: Draft, label: str, cause: str, revision: int) -> None:
     block = draft.blocks[label]
     actions = [action.as_dict() for action in draft.actions if label in (action.label, action.to)]
@@ -75,7 +79,7 @@ def _record(connection: Connection, before: Snapshot, draft: Draft, label: str, 
             "agent": before.view.agent,
             "cause": cause,
             "characters": len(block.value),
-            "undoable": delta.changes_block and cause not in _NOT_UNDONE,
+            "undoable": _is_undoable(delta, cause),
             "delta": delta.to_json(),
         }
         connection.execute(_ADD_HISTORY, row)

@@ -29,10 +29,12 @@ class _Ranking(NamedTuple):
     adds_up: bool  # the costs are exact, so the result need not be counted
 
 
-def render_within(snapshot: Snapshot, meter: Meter, strategy: str, max_tokens: int) -> str:
+def render_within(snapshot: Snapshot, meter: Meter, strategy: str, max_tokens: int | None) -> str:
     """Entries keep their order. Headings stay, and so does all that the monitor would never move."""
     if strategy not in _WORTH:
         raise InputError(f"There is no strategy {strategy!r:.40}. {suggest(str(strategy), _WORTH)}")
+    if max_tokens is None:
+        return snapshot.rendered
     if strategy not in snapshot.cache:
         snapshot.cache[strategy] = _rank(snapshot, meter, strategy)
     ranking: _Ranking = snapshot.cache[strategy]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from memshelf.archival.inbox import NewPassage, add_passages, change_passage
+from memshelf.archival.inbox import NewPassage, add_passages
 from memshelf.archival.passages import Passage
 from memshelf.base.clock import to_datetime
 from memshelf.base.errors import InputError
@@ -15,9 +15,10 @@ from memshelf.base.text import check_tags, check_text
 from memshelf.blocks.block import Block
 from memshelf.blocks.core import Core, Write
 from memshelf.blocks.draft import Action, find_block
-from memshelf.blocks.edits import ASKED, set_facts
+from memshelf.blocks.edits import ASKED, change_stored, set_facts
 from memshelf.blocks.entries import Entry, as_one_entry, new_id
 from memshelf.blocks.promotion import as_entry
+from memshelf.blocks.snapshot import Snapshot
 
 Tier = Literal["open", "parked", "archive"]
 
@@ -57,6 +58,19 @@ def locate(blocks: Iterable[Block], id: str) -> tuple[Block, Entry] | None:
     return next(((block, entry) for block in blocks for entry in block.entries if entry.id == id), None)
 
 
+def items_of(blocks: Iterable[Block], now: float) -> list[Item]:
+    return [Item.of_entry(block, entry, now) for block in blocks for entry in block.entries if entry.text.strip()]
+
+
+def parked_passages(snapshot: Snapshot) -> list[Passage]:
+    """The monitor parks blocks unasked, so an agent's search must reach their text as it does the archive's."""
+    if "parked" not in snapshot.cache:
+        parked = [block for block in snapshot.live() if block.status == "parked"]
+        snapshot.cache["parked"] = [item.as_passage() for item in items_of(parked, 0.0)]
+    passages: list[Passage] = snapshot.cache["parked"]
+    return passages
+
+
 class Entries:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -68,13 +82,7 @@ class Entries:
 
     def search(self, query: str, top_k: int = 10, **filters: Any) -> list[Item]:
         """Search open blocks, parked blocks and the archive at once. It takes `archive.search`'s filters."""
-        now = self._core.now()
-        items = {
-            entry.id: Item.of_entry(block, entry, now)
-            for block in self._core.read().live()
-            for entry in block.entries
-            if entry.text.strip()
-        }
+        items = {item.id: item for item in items_of(self._core.read().live(), self._core.now())}
         hits = self._core.archive.search(query, top_k, also=[item.as_passage() for item in items.values()], **filters)
         return [replace(items.get(hit.id) or Item.of_passage(hit), score=hit.score) for hit in hits]
 
@@ -117,7 +125,7 @@ class Entries:
                     draft.fresh.add(next_id)
                     draft.grown.add(found[0].label)
                 set_facts(draft, draft.claim(found[0].label), [found[1]], **changes)
-            _change_stored(write, id, **(columns if text is None else {"forgotten": True}))
+            change_stored(write, id, **(columns if text is None else {"forgotten": True}))
 
         self._core.change("update", change)
         return next_id
@@ -133,7 +141,7 @@ class Entries:
                 for passage in [passage for passage in draft.leaving if passage.id == id]:
                     draft.leaving.remove(passage)
                     add_passages(write.connection, write.view.archive_for(passage.block), [passage], draft.now)
-            if not _change_stored(write, id, forgotten=True) and not found:
+            if not change_stored(write, id, forgotten=True) and not found:
                 self._passage(write, id)
 
         self._core.change("remove", forget)
@@ -152,7 +160,7 @@ class Entries:
                     return
                 entry = as_entry(draft, passage)
                 entry = entry._replace(expires=entry.expires if (entry.expires or 0) > draft.now else None)
-                _change_stored(write, id, forgotten=False, expires=entry.expires)
+                change_stored(write, id, forgotten=False, expires=entry.expires)
                 draft.append(label := draft.claim(to).label, [entry])
                 draft.actions.append(Action("promote", label, ASKED, (entry,)))
             if to is not None and (moved := locate(draft.blocks.values(), id)):
@@ -180,8 +188,3 @@ def _as_new(passage: Passage) -> NewPassage:
     expires = passage.expires.timestamp() if passage.expires else None
     origin = passage.author, tuple(passage.tags), passage.block, passage.conversation
     return NewPassage(passage.text, passage.at.timestamp(), *origin, passage.metadata, passage.importance, expires)
-
-
-def _change_stored(write: Write, id: str, **columns: object) -> bool:
-    scopes = [*sorted(write.view.shared, reverse=True), write.view.own]
-    return any([change_passage(write.connection, scope, id, **columns) for scope in scopes])  # noqa: C419

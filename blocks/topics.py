@@ -23,6 +23,11 @@ _KEY = re.compile(r"\**([^\W\d_][\w &/'-]{0,30}?)\**(?::\**\s|：)|\[([^\W\d_][\
 _DEED = re.compile(
     r"(?:\w{2,}[^\We]ed|ran|sent|read|wrote|made|met|found|took|got|set|built|paid) (?![\w ]{0,20}:)", re.IGNORECASE
 )
+_MARKS = {
+    "preferences": re.compile(r"(?i)^.{0,40}\b(?:prefers|(?:dis)?likes|hates|wants|doesn't like|would rather)\b"),
+    "contact": re.compile(r"\w@[\w-]+\.\w|(?i:phone|mobile|cell|line|call)\b\D{0,12}\d[\d ()-]{6,}"),
+}
+_PRONOUN = re.compile(r"\b(?:s?he|her|his|him|they|their|them)\b ?", re.IGNORECASE)
 # These say what kind of line it is or who spoke, and not what it is about.
 _NOT_A_TOPIC = re.compile(
     r"(?:note|fact|info|update|reminder|important|fyi|item|entry|step|turn|day|week|session|message|debug|warn|warning"
@@ -100,10 +105,20 @@ def _by_line(texts: Sequence[str], embed: Embed | None) -> Groups | None:
     if embed and keyed < len(lines) >= _FEWEST_TO_CLUSTER and (telling := _without_shared_words(lines)):
         from memshelf.blocks.clusters import cluster
 
-        clusters = cluster(telling, groups, embed)
+        clusters = cluster(telling, _with_marked_lines(groups, lines), embed)
     if clusters is None and keyed < 0.6 * len(lines):
         return None
     return {name: [indexes[line] for line in members] for name, members in (clusters or groups).items()}
+
+
+def _with_marked_lines(groups: Groups, lines: list[str]) -> Groups:
+    """By meaning, "She prefers email" is a contact detail. A line's form tells them apart, unless most have it."""
+    for name, mark in _MARKS.items():
+        taken = {line for members in groups.values() for line in members}
+        marked = [line for line, text in enumerate(lines) if line not in taken and mark.search(text)]
+        if 1 < len(marked) < len(lines) / 2:
+            groups = groups | {name: groups.get(name, []) + marked}
+    return groups
 
 
 def _opening(text: str) -> str:
@@ -140,7 +155,7 @@ def _by_key(keys: list[str]) -> Groups:
 
 
 def _without_shared_words(lines: list[str]) -> list[str] | None:
-    """The lines without words such as "the customer", which make them all look alike. None if little else is left."""
+    """The lines without words such as "the customer" and "she", which make them look alike. None if little is left."""
     counts = Counter(word for line in lines for word in set(words_of(line)))
     shared = {word for word, count in counts.items() if count >= max(4, len(lines) / 3) and not subject_called(word)}
     telling = [
@@ -149,4 +164,4 @@ def _without_shared_words(lines: list[str]) -> list[str] | None:
     ]
     if len(stems_of(" ".join(telling))) <= len(stems_of(" ".join(lines))) / 2:
         return None  # a log, written to one pattern
-    return [short or line for short, line in zip(telling, lines, strict=True)]
+    return [_PRONOUN.sub("", short) or line for short, line in zip(telling, lines, strict=True)]

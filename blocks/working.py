@@ -4,6 +4,7 @@ from typing import Any
 
 from memshelf.archival.inbox import NewPassage
 from memshelf.archival.passages import Hit
+from memshelf.base.clock import latest_expiry
 from memshelf.base.errors import InputError
 from memshelf.blocks.actions import room_of
 from memshelf.blocks.block import Block
@@ -13,7 +14,7 @@ from memshelf.blocks.edits import set_facts
 from memshelf.blocks.entries import as_one_entry
 from memshelf.blocks.outcome import Outcome, describe
 from memshelf.blocks.promotion import as_entry, uses_of
-from memshelf.blocks.tiers import locate
+from memshelf.blocks.tiers import locate, parked_passages
 
 RECALLED = 5
 
@@ -28,6 +29,7 @@ def remember(core: Core, passage: NewPassage) -> None:
         draft.fresh.add(passage.id)
         block = draft.claim(label)
         if found := locate(draft.blocks.values(), passage.id):
+            facts["expires"] = latest_expiry(found[1].expires, passage.expires)
             set_facts(draft, found[0], [found[1]], tags=tuple(dict.fromkeys(found[1].tags + passage.tags)), **facts)
             return
         entry = draft.new_entry(as_one_entry(passage.text), id=passage.id, tags=passage.tags, archived=True, **facts)
@@ -39,7 +41,7 @@ def remember(core: Core, passage: NewPassage) -> None:
 def recall(core: Core, query: str, top_k: int = RECALLED, **filters: Any) -> tuple[list[Hit], Outcome]:
     """Search, and put the hits in the working set: best first, for as long as they fit together."""
     label = _working_label(core)
-    hits = core.archive.search(query, top_k, **filters)
+    hits = core.archive.search(query, top_k, also=parked_passages(core.read()), **filters)
 
     def bring(write: Write) -> None:
         draft = write.draft

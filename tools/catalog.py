@@ -15,7 +15,7 @@ from memshelf.blocks.handles import BlockHandle, Blocks
 from memshelf.blocks.health import measure
 from memshelf.blocks.settings import Definitions
 from memshelf.blocks.state import TaskState
-from memshelf.blocks.tiers import Entries
+from memshelf.blocks.tiers import Entries, locate, parked_passages
 from memshelf.tools.declaration import Effect, Group, Tool, always
 from memshelf.tools.replies import list_hits, page_of, status_of
 
@@ -111,7 +111,10 @@ def archival_memory_search(
     """Search the archive, and all that has left the blocks, by meaning and exact words.
     Use it before saying that you don't know."""
     start, end = start_datetime or None, end_datetime or None
-    hits = core.archive.search(query, top_k, tags=tags, tag_match_mode=tag_match_mode, start=start, end=end)
+    parked = parked_passages(core.read())
+    hits = core.archive.search(
+        query, top_k, tags=tags, tag_match_mode=tag_match_mode, start=start, end=end, also=parked
+    )
     return list_hits(core, hits, query)
 
 
@@ -169,6 +172,8 @@ def memory_view(core: Core, label: str, offset: int = 0) -> object:
     try:
         text = BlockHandle(core, label).value
     except NotFoundError as no_block:
+        if found := locate(core.read().live(), label.strip()):
+            return page_of(core, found[1].text, offset)
         try:
             passage = core.archive.get(label.strip())
         except NotFoundError:

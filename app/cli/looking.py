@@ -90,7 +90,7 @@ def render(where: Where, max_tokens: int | None, strategy: "Strategy") -> None:
 @click.option("--tag", "tags", multiple=True, help="Only passages with this tag. Repeat it for any of several.")
 @click.option("--all-tags", is_flag=True, help="Require every --tag.")
 @click.option("--author", help="Only this author's passages.")
-@click.option("--since", "start", metavar="DATE", help="Only from this date or time on.")
+@click.option("--since", "start", metavar="DATE", help="Only from this date or time on. For words, see --timeframe.")
 @click.option("--until", "end", metavar="DATE", help="Only up to this date or time, inclusive.")
 @click.option("--timeframe", help='Only from a time such as "last week" or "May 2023".')
 @click.option("--blocks", "in_blocks", is_flag=True, help="Search the open and parked blocks too.")

@@ -135,3 +135,12 @@ def test_making_a_block_shared_neither_leaks_nor_loses_its_text(open_memory):
     memory, other = (open_memory({"team": {"shared": True}}, agent=agent) for agent in ("default", "other"))
     assert [passage.text for passage in memory.archive] == ["private"]
     assert (other.blocks["team"].value, len(other.archive)) == ("", 0)
+
+
+def test_a_shared_block_cannot_be_deleted_and_a_rival_limit_is_reported(open_memory):
+    ada = open_memory({"plan": {"shared": True, "limit": 80, "value": "Ship it."}}, agent="ada")
+    bob = open_memory({"plan": {"shared": True, "limit": 500}}, agent="bob")
+    assert bob.call("memory_delete", {"label": "plan"}).is_error
+    assert "Ship it." in ada.render()
+    assert [warning.sign for warning in ada.report().warnings] == ["differs from file"]
+    assert bob.report().warnings == []

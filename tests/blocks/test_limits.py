@@ -46,8 +46,9 @@ def test_a_lowered_limit_archives_and_undo_cannot_pass_it(open_memory):
     roomy.blocks["notes"].replace(LONG, "x" * 60)
     memory = open_memory({"notes": {"limit": 50}})
     assert archived(memory) == ["x" * 60]
-    memory.blocks["notes"].undo()
-    assert len(memory.blocks["notes"].value) <= 50
+    for _ in "what the new limit moved", "the replace":
+        memory.blocks["notes"].undo()
+        assert len(memory.blocks["notes"].value) <= 50
     assert LONG in archived(memory)
 
 
@@ -88,7 +89,7 @@ def test_the_newest_notes_stay_and_the_oldest_is_found(open_memory):
 
 @pytest.mark.parametrize("settings", [{}, {"overflow": "archive"}, {"overflow": "split, rethink"}])
 def test_blocks_over_the_budget_are_brought_under_it_once(open_memory, settings):
-    blocks = {label: settings for label in "abc"}
+    blocks = dict.fromkeys("abc", settings)
     roomy = open_memory(blocks)
     lines = {label: [f"{label} fact {n}: {n * 7919} units were shipped" for n in range(40)] for label in blocks}
     for label in blocks:
@@ -171,3 +172,24 @@ def test_no_tool_changes_a_read_only_block(open_memory, tool, arguments):
     assert memory.call(tool, {"label": "persona", **arguments}).is_error
     assert memory.call("archival_memory_forget", {"id": memory.blocks["persona"].entries[0].id}).is_error
     assert memory.render() == before
+
+
+def test_the_agents_search_finds_parked_text(open_memory):
+    memory = open_memory({"human": {}, "working": {"kind": "working"}})
+    memory.blocks["human"].insert("Ada is allergic to peanuts.")
+    memory.blocks["human"].park()
+    for tool in "archival_memory_search", "memory_recall":
+        assert "from human) Ada is allergic" in memory.call(tool, {"query": "peanuts"}).text
+    chat = memory.conversation("c1")
+    chat.add({"role": "user", "content": "What can Ada not eat?"})
+    assert "peanuts" in chat.request("openai")["messages"][-1]["content"]
+
+
+def test_a_lowered_limit_moves_no_more_than_it_must_and_can_be_undone(open_memory):
+    lines = ["Name: Ada", "Likes tea", "Has worked on the engine since 1842."]
+    for line in lines:
+        open_memory({"human": {}}).blocks["human"].insert(line)
+    assert open_memory({"human": {"limit": 30}}).blocks["human"].value == "Name: Ada\nLikes tea"
+    human = open_memory({"human": {}}).blocks["human"]
+    human.undo()
+    assert human.value.split("\n") == lines

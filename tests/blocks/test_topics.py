@@ -116,6 +116,15 @@ def test_a_profile_splits_as_a_person_would(name, embed):
     assert len(calls) == 1
 
 
+def test_preferences_about_email_are_not_contact_details(embed):
+    block = {
+        "business": ["Bloom & Co runs six flower shops.", "It is a family business.", "Most sales come from weddings."],
+        "contact": ["Priya Nair is our contact.", "Her email is priya@bloom.example.", "Her phone is 0113 496 0000."],
+        "preferences": ["She prefers email to phone calls.", "She dislikes long messages.", "She wants short replies."],
+    }
+    assert split(lines_of(block), embed) == block
+
+
 def test_names_last_as_a_block_grows(embed):
     block = SAMPLES["customer_plain"]
     assert set(split([line for lines in block.values() for line in lines[:3]], embed)) == set(block)

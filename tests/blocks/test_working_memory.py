@@ -185,3 +185,31 @@ def test_only_trimmable_fields_are_trimmed_and_the_rest_fails_whole(open_memory)
     with pytest.raises(InputError, match="working_too_big"):
         task.update({"evidence_ids": [f"evidence-{n}" for n in range(50)]})
     assert (dict(task), len(memory.archive)) == (before, 1)
+
+
+def test_a_correction_hides_the_recalled_passage_until_it_is_undone(open_memory):
+    memory = open_memory({"working": {"kind": "working"}})
+    memory.remember("The door code is 4711.")
+    block = memory.blocks["working"]
+    block.replace("4711", "9000")
+    memory.recall("door code")
+    assert block.value == "The door code is 9000."
+    block.undo()
+    block.clear()
+    assert [hit.text for hit in memory.archive.search("door code")] == ["The door code is 4711."]
+
+
+def test_a_lasting_line_does_not_expire_with_the_entry_that_it_joins(open_memory, clock):
+    notes = open_memory().blocks["notes"]
+    notes.insert("Ada is in Paris.", ttl="1h")
+    notes.insert(" Ada is allergic to nuts.")
+    clock.advance(hours=2)
+    assert "nuts" in notes.value
+
+
+def test_focusing_on_an_unknown_tag_evicts_nothing(open_memory):
+    notes = open_memory().blocks["notes"]
+    notes.insert("Restart the queue.", tags=["ops"])
+    with pytest.raises(InputError, match="Did you mean 'ops'"):
+        notes.focus("opps")
+    assert notes.value

@@ -150,6 +150,7 @@ def test_a_memory_for_each_request_holds_no_more_files_or_threads(tmp_path):
         (files, threads), (later_files, later_threads) = serve(range(20)), serve(range(20, 200))
         assert later_files <= files + 6 and later_threads <= threads + 4, (files, later_files, threads, later_threads)
         gc.collect()
-        print(*(sum(type(each) is kind for each in gc.get_objects()) for kind in (onnxruntime.InferenceSession, Memory)))
+        kinds = [type(each) for each in gc.get_objects()]
+        print(kinds.count(onnxruntime.InferenceSession), kinds.count(Memory))
     """
     assert program(code, tmp_path).split() == ["1", "0"]
