@@ -33,6 +33,7 @@ class Searcher:
         self._width = 0  # of the embedder's vectors
         self._indexes: OrderedDict[str, ScopeIndex] = OrderedDict()
         self._loose: dict[str, Content] = {}
+        self._last_loose: tuple[list[Passage], Pool] | None = None  # most searches bring the same ones again
         self._lock = threading.Lock()  # over the indexes and their pools; never held for a model or the disk
 
     def search(
@@ -62,7 +63,7 @@ class Searcher:
         with self._lock:
             index = self._indexes.get(scope)
             if index is not None and index.epoch != epoch:
-                self._loose = {}
+                self._loose, self._last_loose = {}, None
             if index is None or index.epoch != epoch or index.is_outgrown(revision):
                 index = self._indexes[scope] = ScopeIndex(self._upkeep, scope, epoch, self._width)
             self._indexes.move_to_end(scope)
@@ -75,6 +76,8 @@ class Searcher:
         return index
 
     def _loose_pool(self, passages: Sequence[Passage]) -> Pool:
+        if (last := self._last_loose) and last[0] == list(passages):
+            return last[1]
         embedder, known = self._upkeep.embedder, self._loose
         if len(known) > _LOOSE_TEXTS:
             known = self._loose = {}
@@ -83,4 +86,5 @@ class Searcher:
             known |= {text: Content(text, " ".join(terms(text)), each) for text, each in zip(new, vectors, strict=True)}
         pool = Pool(self._width)
         pool.add((Facts.of(passage, position), known[passage.text]) for position, passage in enumerate(passages))
+        self._last_loose = list(passages), pool
         return pool

@@ -42,7 +42,7 @@ def is_filler(word: str) -> bool:
 
 def is_identifier(term: str) -> bool:
     """Whether a term is a code, an address or a long number, for which a near miss is worth nothing."""
-    return len(term) > 4 and _IDENTIFIER.search(term) is not None
+    return len(term) > (4 if term.isdigit() else 2) and _IDENTIFIER.search(term) is not None
 
 
 def _tokens(text: str) -> list[str]:

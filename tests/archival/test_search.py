@@ -84,6 +84,12 @@ def test_the_lines_of_two_blocks_are_not_each_others_neighbours(open_memory, clo
     assert answers == ["Bob: Call the cat Biscuit."]
 
 
+def test_a_short_code_in_a_long_passage_is_found_first(archive):
+    long = "The weather stayed mild all through the season. " * 40 + "Z23Q"
+    archive.insert_many([long, *(f"Booking code Z{number}R" for number in range(10, 60))])
+    assert archive.search("booking code Z23Q")[0].text == long
+
+
 def test_one_invoice_number_is_found_among_a_thousand(archive):
     archive.insert_many(f"Invoice INV-2024-{number:04} was paid." for number in range(1_000))
     for query in ("INV-2024-0042", "what happened to inv-2024-0042?"):
@@ -177,6 +183,8 @@ def test_extra_passages_are_ranked_too_and_replace_their_archived_copies(archive
     assert [(hit.id, hit.block) for hit in hits[:2]] == [(stored, "home"), ("e1", None)]
     assert len(hits) == 7
     assert archive.search("router", tags="absent", also=also) == []
+    also[1] = Passage("e1", "Router: cellar", [], now)
+    assert archive.search("router", also=also)[0].text == "Router: cellar"
 
 
 def test_the_best_hit_of_each_search_is_counted_once(archive):
