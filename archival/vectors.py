@@ -14,7 +14,6 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
-_THREADED_FROM = 30_000  # vectors
 _CHUNK = 126  # tokens; in a longer chunk, one sentence is drowned by the rest
 _OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
 # With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
@@ -36,8 +35,8 @@ def unit_vectors(embedder: Embedder, texts: Sequence[str], *, query: bool = Fals
 
 
 def dot_each(vectors: Floats, vector: Floats) -> Floats:
-    # A matrix product wakes BLAS's threads, which on a busy machine costs more than a small product saves.
-    products: Floats = vectors @ vector if len(vectors) > _THREADED_FROM else np.vecdot(vectors, vector)
+    # A matrix product wakes BLAS's threads, which on a busy machine costs more than they save.
+    products: Floats = np.vecdot(vectors, vector)
     return products
 
 
