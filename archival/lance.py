@@ -179,6 +179,8 @@ class LanceArchive:
                 raise
             self._handle = None
             cause = re.sub(r", /\S+\.rs:\d+:\d+", "", _without_secrets(str(error)))  # places in LanceDB's own source
+            if re.search(r"kind: (Connect|Timeout)\b", cause):
+                cause = "the object storage does not answer"
             raise StoreError(
                 f"The archive at {self.name} failed: {cause:.400}. New passages wait safely in the store. Check that "
                 "`archive` names this store's archive and that it can be reached and has room, "

@@ -56,7 +56,12 @@ def test_another_processs_insert_is_found_at_once_and_cost_it_no_model(archive, 
 
 def test_a_kill_between_lancedb_and_the_inbox_repeats_nothing(archive, in_another_process, store, place):
     archive.insert_many(["apples", "pears"])
-    code = "from memshelf.archival import upkeep; upkeep.newest_beyond = lambda *_: os._exit(9); archive.maintain()"
+    code = """
+from memshelf.archival.lance import LanceArchive
+add = LanceArchive.add
+LanceArchive.add = lambda *arguments: add(*arguments) or os._exit(9)
+archive.maintain()
+"""
     assert in_another_process(code) == 9
     archive.insert("plums")
     archive.maintain()

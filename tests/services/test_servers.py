@@ -113,7 +113,7 @@ def test_without_object_storage_writes_wait_and_a_search_is_whole_or_fails(open_
         with pytest.raises(StoreError):
             memory.doctor(drop_lost=True)  # an outage is not damage
         as_another_worker()
-        with pytest.raises(StoreError, match="s3://memshelf"):
+        with pytest.raises(StoreError, match=r"s3://memshelf.*does not answer"):
             memory.archive.search("note")
     memory.maintain()
     assert memory.archive.summary().waiting == 0
