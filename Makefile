@@ -7,10 +7,18 @@ EXTRAS := dev,sentence-transformers,openai,anthropic,mcp,langchain,openai-agents
 # mypy and editors need a strict editable install, which links the files one by one.
 LINKED := --config-settings editable_mode=strict --editable
 SOURCES := $(sort $(shell find app tools blocks archival base -type f -not -name '*.pyc'))
+ON_SERVERS := tests/services tests/test_promises.py tests/blocks/test_edits.py tests/blocks/test_definitions.py \
+	tests/archival/test_archive.py tests/archival/test_upkeep.py tests/app/test_purge.py tests/app/test_repair.py
+
+BENCH ?= .bench
+SIZES ?= 100000 1000000
+# It must be able to load SQLite extensions.
+PEERS_PYTHON ?= $(PYTHON)
+RUN := $(BIN)/python benchmarks
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint install install-all FORCE
+.PHONY: demo test test-services lint stress bench install install-all FORCE
 
 demo: install
 	$(BIN)/memshelf demo
@@ -23,6 +31,39 @@ lint: install-all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p memshelf
 	$(BIN)/lint-imports
+
+# Not in parallel, since some of these kill the servers.
+test-services: install-all
+	EXAMPLES=10 tests/services/with_services.sh $(BIN)/pytest -m '' $(ON_SERVERS)
+	$(BIN)/pytest -m services --ignore tests/services
+
+stress: install-all
+	rm -rf $(BENCH)/stress
+	$(BIN)/python tests/reliability/crashes.py $(BENCH)/stress 500
+	$(BIN)/python tests/reliability/crowd.py $(BENCH)/stress/crowd 8 4 50
+	EXAMPLES=500 $(BIN)/pytest --numprocesses 2 tests/test_promises.py tests/reliability/test_bad_input.py
+	$(BIN)/python benchmarks/growth.py
+
+bench: install $(BENCH)/peers/installed
+	$(if $(and $(LOCOMO),$(BEAM)),,$(error Give LOCOMO=PATH and BEAM=PATH. See docs/benchmarks.md))
+	$(PIP) $(LINKED) '.[mcp]'
+	$(RUN)/recall.py $(LOCOMO) --beam $(BEAM) --vectors $(BENCH)/vectors.npy --json $(BENCH)/recall.json
+	$(RUN)/speed.py $(LOCOMO) --peers $(BENCH)/peers/bin/python --json $(BENCH)/speed.json
+	$(RUN)/chart.py $(BENCH)/recall.json $(BENCH)/speed.json
+	$(RUN)/features.py
+	$(RUN)/commands.py
+	$(RUN)/mcp_overhead.py
+	$(RUN)/transfer.py
+	$(RUN)/main_job.py $(LOCOMO)
+	$(RUN)/eviction.py
+	$(RUN)/context.py $(LOCOMO) --conversations 10
+	$(RUN)/scale.py $(LOCOMO) --sizes $(SIZES) --keep $(BENCH)
+
+$(BENCH)/peers/installed: benchmarks/peers.txt
+	$(PEERS_PYTHON) -m venv $(BENCH)/peers
+	$(BENCH)/peers/bin/pip install --quiet torch==2.13.0
+	$(BENCH)/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	@touch $@
 
 install: $(VENV)/linked
 

@@ -1,6 +1,5 @@
 """`Memory`: the one object that hands out the rest."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +9,7 @@ from memshelf.base.clock import Clock, system_clock
 from memshelf.base.errors import ConfigError
 from memshelf.base.quantities import Duration, Importance, parse_duration
 from memshelf.base.scopes import agent_scope
-from memshelf.base.store import Store, open_store
+from memshelf.base.store import Place, Store, open_store
 from memshelf.base.text import check_name
 from memshelf.base.tokens import TokenCounter, count_tokens
 from memshelf.blocks import working
@@ -39,8 +38,6 @@ if TYPE_CHECKING:
     from memshelf.archival.archive import Archive
     from memshelf.archival.checkup import Finding
     from memshelf.purge import Purged
-
-Place = str | os.PathLike[str]
 
 
 class Memory:
@@ -73,7 +70,7 @@ class Memory:
     ) -> None:
         self.agent = check_name(agent, "The agent's name")
         loaded = None if definitions is None else load_definitions(definitions)
-        opened = open_store(store or os.environ.get("MEMSHELF_STORE") or ".memshelf")
+        opened = open_store(store)
         loaded = loaded or _last_definitions(opened, agent)
         self.core = Core(
             opened,
@@ -82,7 +79,7 @@ class Memory:
             meter=Meter(token_counter or count_tokens),
             rethinker=rethinker or (EndpointLlm(loaded.llm, loaded.rethink_timeout) if loaded.llm else None),
             embedder=_choose_embedder(loaded, embedder),
-            archive_location=os.fspath(archive) if archive else os.environ.get("MEMSHELF_ARCHIVE") or None,
+            archive_location=archive,
         )
         self.blocks = Blocks(self.core)
         self.entries = Entries(self.core)

@@ -28,7 +28,7 @@ from memshelf.base.clock import Clock, When, to_seconds
 from memshelf.base.errors import ConfigError, InputError, ModelError, NotFoundError, StoreError, suggest
 from memshelf.base.quantities import Duration, Importance, parse_duration, parse_importance
 from memshelf.base.schema import inbox, links, passages
-from memshelf.base.store import Store, insert
+from memshelf.base.store import Place, Store, insert
 from memshelf.base.text import check_name, check_tags, check_text
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Archive:
         store: Store,
         *,
         scopes: Sequence[str],
-        location: str | None,
+        location: Place | None,
         embedder: Embedder | None,
         clock: Clock,
         zone: tzinfo,

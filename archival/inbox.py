@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from math import inf
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from memshelf.base.clock import latest_expiry
 from memshelf.base.quantities import PRIORITIES
 from memshelf.base.schema import inbox, passages, scopes
 from memshelf.base.scopes import create_scope
@@ -22,7 +24,7 @@ _ADVANCE = (
     .values(passage_revision=scopes.c.passage_revision + bindparam("steps"))
     .returning(scopes.c.passage_revision)
 )
-_KNOWN = select(passages.c.id, passages.c.tags, passages.c.metadata).where(
+_KNOWN = select(passages.c.id, passages.c.tags, passages.c.metadata, passages.c.expires, passages.c.forgotten).where(
     passages.c.scope == bindparam("scope"), passages.c.id.in_(bindparam("ids", expanding=True))
 )
 _CHANGE = update(passages).where(passages.c.scope == bindparam("in_scope"), passages.c.id == bindparam("with_id"))
@@ -52,27 +54,28 @@ class NewPassage:
 
 
 def add_passages(connection: Connection, scope: str, new: Sequence[NewPassage], now: float) -> None:
-    """Store the passages. A repeat adds its tags and metadata to the first one, and brings it back if hidden."""
+    """Store the passages. A repeat adds its tags and metadata to the first one, and never shortens its life."""
     revision = _advance(connection, scope, len(new))
-    known: dict[str, tuple[list[str], dict[str, Any]]] = {}
+    known: dict[str, tuple[list[str], dict[str, Any], float | None]] = {}
     ids = (passage.id for passage in new)
     while batch := list(islice(ids, _IDS_PER_QUERY)):
         for row in connection.execute(_KNOWN, {"scope": scope, "ids": batch}):
-            known[row.id] = json.loads(row.tags), json.loads(row.metadata)
+            known[row.id] = json.loads(row.tags), json.loads(row.metadata), -inf if row.forgotten else row.expires
 
     facts, texts, repeats = [], [], []
     for position, passage in enumerate(new, revision):
         is_repeat = passage.id in known
-        tags, metadata = known.get(passage.id, ([], {}))
-        tags, metadata = known[passage.id] = (
+        tags, metadata, expires = known.get(passage.id, ([], {}, -inf))
+        tags, metadata, expires = known[passage.id] = (
             list(dict.fromkeys([*tags, *passage.tags])),
             metadata | dict(passage.metadata),
+            latest_expiry(expires, passage.expires),
         )
         mutable = {
             "revision": position,
             "tags": json.dumps(tags),
             "metadata": json.dumps(metadata),
-            "expires": passage.expires,
+            "expires": expires,
             "forgotten": False,
         }
         if is_repeat:

@@ -13,7 +13,7 @@ from memshelf.archival.lance_rows import Where, covering, to_contents, to_rows, 
 from memshelf.archival.lance_tidying import tidy
 from memshelf.archival.passages import Content, Facts
 from memshelf.base.errors import ConfigError, StoreError
-from memshelf.base.store import Store, get_fact, set_fact
+from memshelf.base.store import Place, Store, get_fact, set_fact
 
 if TYPE_CHECKING:
     from memshelf.archival.vectors import Floats
@@ -38,7 +38,7 @@ class MissingPassageError(StoreError):
 class LanceArchive:
     """Creating one costs nothing: LanceDB is imported, and the table opened, at the first use."""
 
-    def __init__(self, store: Store, location: str | None) -> None:
+    def __init__(self, store: Store, location: Place | None) -> None:
         self._store = store
         self.location = resolve_location(store, location)
         self.folder = None if "://" in self.location else Path(self.location)
@@ -204,8 +204,9 @@ def family_of(table: str) -> str:
     return table[: table.rindex("_") + 1]
 
 
-def resolve_location(store: Store, location: str | None) -> str:
-    if location is None:
+def resolve_location(store: Store, given: Place | None) -> str:
+    location = os.fspath(given or os.environ.get("MEMSHELF_ARCHIVE", ""))
+    if not location:
         if store.folder is None:
             raise ConfigError("A PostgreSQL store needs `archive`: an s3:// URL, or a folder that all workers share.")
         return str(store.folder / "archive")

@@ -27,6 +27,8 @@ from memshelf.base.engines import (
 from memshelf.base.errors import StoreError
 from memshelf.base.forking import gate
 
+Place = str | os.PathLike[str]
+
 # The keys of PostgreSQL's advisory locks. Stores in different schemas of one database have different maintainers.
 _SETUP_LOCK = 0x6D656D00
 _MAINTAINER_LOCK = f"{0x6D656D01}, 'facts'::regclass::oid::int"
@@ -42,9 +44,9 @@ class NoStoreError(StoreError):
     """The place can be reached, and holds no store."""
 
 
-def open_store(location: str | os.PathLike[str], *, create: bool = True) -> "Store":
+def open_store(location: Place | None, *, create: bool = True) -> "Store":
     """The process's one `Store` for a folder or a PostgreSQL URL, so that all agents share its connections."""
-    place = os.fspath(location)
+    place = os.fspath(location or os.environ.get("MEMSHELF_STORE") or ".memshelf")
     if not names_a_server(place):
         place = str(Path(place).expanduser().resolve())
     with _opening.setdefault(os.getpid(), threading.Lock()):

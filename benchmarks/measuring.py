@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 from itertools import chain
 from statistics import median
 
-from memshelf import Memory
-
 
 class Clock:
     now = datetime(2025, 1, 1, tzinfo=UTC)
@@ -16,7 +14,7 @@ class Clock:
         return self.now
 
 
-def call(memory: Memory, tool: str, **arguments) -> str:
+def call(memory, tool: str, **arguments) -> str:
     result = memory.call(tool, arguments)
     assert not result.is_error, result.text
     return result.text

@@ -10,7 +10,7 @@ import argparse
 import json
 import re
 import tempfile
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 from datasets_public import Corpus
 from fit_ranking import Remembering, examples_by_half, held_out_weights, load_sets
-from results import print_table
+from measuring import Clock, call, print_table
 
 from memshelf import Memory
 from memshelf.archival import ranking
@@ -33,13 +33,6 @@ COLUMNS = {
     "tool@10": "The tool @10",
     "python@5": "`archive.search` @5",
 }
-
-
-class Clock:
-    now = datetime(2025, 1, 1, tzinfo=UTC)
-
-    def __call__(self) -> datetime:
-        return self.now
 
 
 def insert_directly(memory: Memory, clock: Clock, corpus: Corpus) -> dict[str, list[int]]:
@@ -59,12 +52,6 @@ def overflow_a_block(memory: Memory, clock: Clock, corpus: Corpus) -> dict[str, 
         call(memory, "memory_insert", label="log", new_string=line)
     call(memory, "memory_rethink", label="log", new_memory="Nothing new.")
     return {passage.id: by_line.get(passage.text.splitlines()[-1], []) for passage in memory.archive}
-
-
-def call(memory: Memory, tool: str, **arguments) -> str:
-    result = memory.call(tool, arguments)
-    assert not result.is_error, result.text
-    return result.text
 
 
 def by_python(memory: Memory, query: str) -> list[str]:

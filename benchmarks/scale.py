@@ -20,8 +20,8 @@ from statistics import mean, median, quantiles
 import numpy as np
 from datasets_public import locomo_facts, locomo_turns
 from fit_ranking import Remembering
+from measuring import print_table
 from peers import peak_megabytes, seconds
-from results import print_table
 
 from memshelf import Memory
 from memshelf.archival import lance, upkeep

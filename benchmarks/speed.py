@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from datasets_public import locomo_facts, locomo_turns
-from results import print_table
+from measuring import print_table
 
 ROWS = {
     "search_small": "Search at {small:,} passages, ms",

@@ -12,7 +12,7 @@ from memshelf.archival.embedders import Embedder
 from memshelf.base.clock import Clock
 from memshelf.base.errors import ConfigError, DoesNotFitError
 from memshelf.base.scopes import create_scope
-from memshelf.base.store import Store
+from memshelf.base.store import Place, Store
 from memshelf.blocks.adoption import adopt, clear_repurposed
 from memshelf.blocks.advisor import Advisor, AnswerNeeded, Llm, logger
 from memshelf.blocks.draft import Action, Draft
@@ -45,7 +45,7 @@ class Core:
         meter: Meter,
         rethinker: Llm | None,
         embedder: Embedder | None,
-        archive_location: str | None,
+        archive_location: Place | None,
     ) -> None:
         self.store = store
         self.clock = clock

@@ -17,11 +17,10 @@ from memshelf.base import schema
 from memshelf.base.clock import system_clock
 from memshelf.base.errors import InputError, NotFoundError, StoreError, suggest
 from memshelf.base.scopes import agent_scope
-from memshelf.base.store import Store
+from memshelf.base.store import Place, Store, open_store
 from memshelf.base.text import counted
 from memshelf.blocks.snapshot import View, stored_definitions
 from memshelf.transfer.files import located_at, new_private_file, some_of
-from memshelf.transfer.places import Place, open_places
 from memshelf.transfer.rows import Row, checksum, read_rows, spell_checksum
 
 MARK = "memshelf_export"
@@ -73,7 +72,8 @@ def export_memory(
         overwrite: Replace the file if it exists, once the new one is whole.
         progress: Called with each further number of rows written.
     """
-    opened, lance = open_places(store, archive, create=False)
+    opened = open_store(store, create=False)
+    lance = LanceArchive(opened, archive)
     contents = Contents()
     with _output(target, overwrite) as file, closing(_lines(opened, lance, agents)) as lines:
         for line in lines:

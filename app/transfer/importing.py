@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from memshelf.archival.lance import LanceArchive
+from memshelf.base.store import Place, open_store
 from memshelf.base.text import check_name
 from memshelf.transfer.agent_file import read_agent_file
 from memshelf.transfer.backup import Backup, is_export
@@ -9,7 +11,6 @@ from memshelf.transfer.export import Contents, Progress
 from memshelf.transfer.files import located_at
 from memshelf.transfer.letta_code import read_memory_folder
 from memshelf.transfer.moving_in import Imported, move_in
-from memshelf.transfer.places import Place, open_places
 from memshelf.transfer.restore import restore
 
 
@@ -38,7 +39,8 @@ def import_memory(
     """
 
     def put(backup: Backup) -> Contents:
-        return restore(*open_places(store, archive, create=True), backup, progress)
+        opened = open_store(store)
+        return restore(opened, LanceArchive(opened, archive), backup, progress)
 
     path = Path(source).expanduser()
     if path.is_dir() or not is_export(path):

@@ -113,3 +113,15 @@ def test_an_export_sees_every_passage_of_its_snapshot_while_the_inbox_drains(ope
 def test_importing_the_archive_loads_nothing_heavy():
     code = "import sys, memshelf.archival.archive; assert not {'numpy', 'lancedb', 'onnxruntime'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_repeat_never_shortens_a_passages_life(open_memory, clock):
+    archive = open_memory().archive
+    archive.insert("Ada cannot eat nuts.")
+    archive.insert("Ada cannot eat nuts.", ttl="1h")
+    archive.insert("Ada is in Paris.", ttl="1h")
+    archive.insert("Ada is in Paris.", ttl="3h")
+    clock.advance(hours=2)
+    assert len(archive) == 2
+    clock.advance(hours=2)
+    assert [passage.text for passage in archive] == ["Ada cannot eat nuts."]
