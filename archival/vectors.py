@@ -1,8 +1,9 @@
 """From text to unit vectors, for any embedder. Long text is cut into chunks that the model can read whole."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,10 @@ _CHUNK = 126  # tokens; in a longer chunk, one sentence is drowned by the rest
 _OVERLAP = 1 / 8  # of a window, so that a sentence on a cut is whole in one chunk
 # With no tokenizer to ask, a token is taken to be up to four ASCII characters or one other character.
 _LIKELY_TOKEN = re.compile(r"[!-~]{1,4}|\S")
+_LONG, _LONGEST_SENTENCE = 1_000, 250  # characters
+_SENTENCE_END = re.compile(r"(?<=[.!?\n])\s+|\n")
+_RUN = 5  # words
+_DIGITS = re.compile(r"\d+")
 _LIKELY_WINDOW = 250
 
 
@@ -42,10 +47,31 @@ def dot_each(vectors: Floats, vector: Floats) -> Floats:
 
 def passage_vectors(embedder: Embedder, texts: Sequence[str]) -> tuple[list[bytes], int]:
     """For each text, the float32 vectors of its chunks, end to end; and the width of one vector."""
-    chunked = [chunks(embedder, text) for text in texts]
+    chunked = [_pieces(embedder, text) for text in texts]
     vectors = unit_vectors(embedder, [chunk for pieces in chunked for chunk in pieces])
     bounds = pairwise(accumulate(map(len, chunked), initial=0))
     return [vectors[start:end].tobytes() for start, end in bounds], vectors.shape[1]
+
+
+def _pieces(embedder: Embedder, text: str) -> list[str]:
+    """What is embedded. A long text's last sentence is often its point, so that gets a vector to itself."""
+    if len(text) < _LONG:
+        return chunks(embedder, text)
+    *earlier, last = _SENTENCE_END.split(text.rstrip()[-_LONGEST_SENTENCE:])
+    return chunks(embedder, _without_loops(text)) + ([last] if earlier and len(last.split()) > 2 else [])
+
+
+def _without_loops(text: str) -> str:
+    """The text less the runs of words that it has had twice already. They would drown the line that differs."""
+    words = text.split()
+    shapes = _DIGITS.sub("0", text).split()  # lines of a log differ in their numbers, which words find better
+    seen: Counter[tuple[str, ...]] = Counter()
+    kept = [True] * len(words)
+    for start, run in enumerate(zip(*(shapes[step:] for step in range(_RUN)), strict=False)):
+        seen[run] += 1
+        if seen[run] > 2:
+            kept[start : start + _RUN] = [False] * _RUN
+    return text if all(kept) else " ".join(compress(words, kept))
 
 
 def chunks(embedder: Embedder, text: str) -> list[str]:

@@ -28,6 +28,13 @@ def test_the_end_of_a_long_passage_is_found_and_comes_back_whole(archive):
     assert texts(archive.search("Where is the backup key?", 3)).count(long) == 1
 
 
+def test_a_line_amid_repetition_is_found_by_meaning_alone(archive):
+    log = [f"Check {number} of the routine passed." for number in range(90)]
+    long = " ".join([*log[:40], "Ada cannot eat shellfish.", *log[40:]])
+    archive.insert_many([long, "The cat sleeps.", "The build uses Make.", "Meetings are on Monday."])
+    assert archive.search("seafood allergy")[0].text == long
+
+
 @pytest.mark.parametrize("embedder", [EmbedderSettings(), NO_MODEL])
 @pytest.mark.parametrize(
     ("query", "text"),
