@@ -129,7 +129,7 @@ class _Purge:
             sharers = select(scopes.c.agent).where(scopes.c.budget.is_not(None), scopes.c.agent != self._agent)
             others = self._lock(connection, scopes.c.agent.in_(sharers)) if public else []
 
-            said = self._choose_messages(connection, own, set(ids))
+            said = self._choose_messages(connection, own, set(ids)) + self._erase_prompts(connection, own, eraser)
             purged = Purged(sum(map(len, held.values())), len(entries), said)
             if self._dry_run:
                 return replace(purged, examples=list(islice(dict.fromkeys((texts | entries).values()), _EXAMPLES)))
@@ -206,6 +206,18 @@ class _Purge:
                 if not self._dry_run:
                     this = update(schema.messages).filter_by(scope=scope, conversation=name, position=position)
                     connection.execute(this.values(passage=_MARKED))
+        return count
+
+    def _erase_prompts(self, connection: Connection, scope: str, eraser: Eraser) -> int:
+        """Take the text out of the system prompts and tools that conversations remember. Returns how many had it."""
+        table, count = schema.conversations, 0
+        for name, stored in connection.execute(select(table.c.id, table.c.options).filter_by(scope=scope)).all():
+            options = json.loads(stored)
+            held = [key for key in ("system", "tools") if eraser.holds_within(options.get(key))]
+            count += bool(held)
+            if held and not self._dry_run:
+                rest = json.dumps({key: value for key, value in options.items() if key not in held})
+                connection.execute(update(table).filter_by(scope=scope, id=name).values(options=rest))
         return count
 
     def _lock(self, connection: Connection, which: ColumnElement[bool]) -> list[str]:

@@ -61,8 +61,8 @@ class Upkeep:
             recorded = get_fact(connection, EMBEDDER_FACT, hold=True)
         if recorded not in (None, ours):
             raise ConfigError(
-                f"The archive was embedded with {recorded}, and is now opened with {ours}. Go back to that embedder, "
-                "or run `memshelf reindex` to embed the stored text with this one."
+                f"The archive was embedded with {recorded}, and is now opened with {ours}. Name that one in the "
+                "definitions, or run `memshelf reindex` to embed the stored text with this one."
             )
 
     def embed(self, scope: str | None = None, progress: Progress | None = None) -> None:

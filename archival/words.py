@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from Stemmer import Stemmer
 
+from memshelf.base.text import unescaped
+
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 _LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of Indic scripts
 _TOKEN = re.compile(f"[{_UNSPACED}]+|{_LETTER}+(?:[-_./:@,]{_LETTER}+)*(?:\\+\\+|#)?|\\S")
@@ -25,12 +27,12 @@ _FILLER_WORDS = frozenset(_FILLER.split())
 
 def terms(text: str) -> list[str]:
     """What a passage is indexed under. No term holds a space."""
-    return [term for token in _tokens(text) for term in _terms_of(token)]
+    return [term for token in _tokens(unescaped(text)) for term in _terms_of(token)]
 
 
 def query_terms(text: str) -> list[str]:
     """What a query looks for: its telling terms, or all of them if it has no others."""
-    tokens = _tokens(text)
+    tokens = _tokens(unescaped(text))
     words = [token for token in tokens if len(token) > 1 or token.isalnum() or unicodedata.category(token) == "So"]
     telling = [word for word in words if word not in _FILLER_WORDS]
     return list(dict.fromkeys(term for token in telling or words or tokens for term in _terms_of(token)))

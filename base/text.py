@@ -1,5 +1,6 @@
 """Checks on the text that callers hand in."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -8,6 +9,7 @@ from memshelf.base.errors import InputError
 
 # PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
@@ -44,6 +46,13 @@ def check_tags(tags: str | Iterable[str] | None) -> tuple[str, ...]:
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that it cannot steer a terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def unescaped(text: str) -> str:
+    """Text that holds JSON, as tools' calls and results do, with its escapes read, so that its words are words."""
+    if "\\" not in text or '"' not in text:
+        return text
+    return _UNSTORABLE.sub(" ", _JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text))
 
 
 def excerpt(text: str, most: int = 60) -> str:

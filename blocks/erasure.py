@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from memshelf.base.schema import blocks, history
+from memshelf.base.text import unescaped
 from memshelf.blocks.block import Block
 from memshelf.blocks.entries import Entry, split_entries
 from memshelf.blocks.history import Delta, Placed
@@ -42,18 +43,18 @@ class Eraser:
         plain = _plain(text)
         if plain in self._short or (self._phrase and self._phrase in plain):
             return True
+        if (read := unescaped(text)) != text and self.holds(read):
+            return True
         starts = range(len(plain) - _DISTINCTIVE + 1) if self._long else ()
         return not self.ids.isdisjoint(_POINTER.findall(text)) or any(
             plain.startswith(part, at) for at in starts for part in self._long.get(plain[at : at + _DISTINCTIVE], ())
         )
 
     def holds_within(self, data: Any) -> bool:
-        """Whether any value in JSON data holds the text, even as JSON within a string, like a tool call's arguments."""
+        """Whether any value in JSON data holds the text."""
         if isinstance(data, dict | list):
             return any(map(self.holds_within, data.values() if isinstance(data, dict) else data))
-        if isinstance(data, str):
-            return self.holds(data) or self.holds_within(_json_object(data))
-        return data is not None and self.holds(json.dumps(data))
+        return data is not None and self.holds(data if isinstance(data, str) else json.dumps(data))
 
     def cleaned(self, entry: Entry) -> Entry | None:
         """What is left of the entry. Task state, a JSON object, loses only the values that hold the text."""

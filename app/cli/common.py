@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memshelf.base.errors import MemshelfError, NotFoundError, suggest
+from memshelf.base.errors import InputError, MemshelfError, NotFoundError, suggest
 from memshelf.base.text import printable
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ class Where:
         folder = click.get_current_context().with_resource(TemporaryDirectory(ignore_cleanup_errors=True))
         return Where(None, folder, f"{folder}/archive", self.agent)._memory(self.file or DEFAULT_CONFIG, lazy)
 
-    def agents(self) -> list[str]:
-        """The agents in the store, if there is one."""
+    def agents(self, definitions: str | None = None) -> list[str]:
+        """The agents in the store, if there is one: all, or those with these definitions."""
         from sqlalchemy import select
 
         from memshelf.base.schema import scopes
@@ -83,8 +83,9 @@ class Where:
             store = open_store(self.location, create=False)
         except NoStoreError:
             return []
+        which = scopes.c.definitions.is_not(None) if definitions is None else scopes.c.definitions == definitions
         with store.read() as connection:
-            return sorted(connection.scalars(select(scopes.c.agent).where(scopes.c.definitions.is_not(None))))
+            return sorted(connection.scalars(select(scopes.c.agent).where(which)))
 
     def require_agent(self) -> None:
         agents = self.agents()
@@ -113,7 +114,23 @@ class Where:
     def _memory(self, config: str | None, lazy: bool) -> "Memory":
         from memshelf.memory import Memory
 
+        if config and self.agent == DEFAULT_AGENT:
+            self._refuse_anothers(config)
         return Memory(config, self.location, self.agent, archive=self.archive, lazy=lazy)
+
+    def _refuse_anothers(self, config: str) -> None:
+        """With --agent forgotten, another agent's file would park the default agent's blocks."""
+        from memshelf.blocks.definitions import load_definitions
+
+        if self.config is None or self._is_named("agent") or DEFAULT_AGENT not in self.agents():
+            return
+        owners = self.agents(load_definitions(config).as_json)
+        if owners and DEFAULT_AGENT not in owners:
+            raise InputError(f"{config} defines the agent {owners[0]!r}. Add --agent, to say whose memory you mean.")
+
+    @staticmethod
+    def _is_named(option: str) -> bool:
+        return click.get_current_context().get_parameter_source(option) is not click.core.ParameterSource.DEFAULT
 
     def _found_and_own(self) -> tuple["Definitions", "Definitions"]:
         from memshelf.blocks.definitions import load_definitions

@@ -62,8 +62,10 @@ class Added:
     notes: list[str]
 
     def __str__(self) -> str:
-        repeats = len(self.ids) - self.new
-        return f"Added {counted(self.new, 'passage')}" + (f"; {repeats:,} there already." if repeats else ".")
+        distinct = len(set(self.ids))
+        others = {"there already": distinct - self.new, "the same as another": len(self.ids) - distinct}
+        parts = [f"{count:,} {what}" for what, count in others.items() if count]
+        return "; ".join([f"Added {counted(self.new, 'passage')}", *parts]) + "."
 
 
 def add_files(memory: Memory, *sources: Source, tags: str | Iterable[str] | None = None, **reading: Any) -> Added:

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from inspect import isawaitable, iscoroutinefunction
 
+from memshelf.base.errors import InputError
 from memshelf.base.text import check_text
 from memshelf.blocks.advisor import logger
 from memshelf.blocks.context.forms import joined, tool_result
@@ -15,6 +17,10 @@ Functions = Mapping[str, Callable[..., object]]
 
 def run_calls(reply: Sequence[Incoming], toolbox: Toolbox, functions: Functions) -> list[Json]:
     """Every call gets a result, even one that fails, or the provider would refuse the next request."""
+    if not isinstance(functions, Mapping):
+        raise InputError('Give your functions by their tools\' names, as in {"in_stock": in_stock}.')
+    for name in filter(lambda name: iscoroutinefunction(functions[name]), functions):
+        raise InputError(f"{name} is async, and run_tools cannot await it. Wrap it, or add its result yourself.")
     results = []
     for body, _ in reply:
         message = read_message(body)
@@ -31,6 +37,8 @@ def run_calls(reply: Sequence[Incoming], toolbox: Toolbox, functions: Functions)
 def _run(function: Callable[..., object], call: Part) -> tuple[str, bool]:
     try:
         value = function(**json.loads(call.text.strip() or "{}", strict=False))
+        if isawaitable(value):
+            raise TypeError("the function is async, and was not run")
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         # What `add` would refuse goes to the model as an error, so that it can ask for less.
         return check_text(text.replace("\x00", "\ufffd"), "The result", blank=True), False

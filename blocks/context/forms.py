@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, get_args
@@ -91,7 +92,18 @@ def as_request(form: Form, system: str, messages: Sequence[Json], tools: Sequenc
         items = [item for item, after in pairs if item.get("type") != "reasoning" or after.get("role") != "user"]
         return {"instructions": system, "input": items, **offered}
     opening = [dict(_OPENING)] if messages and messages[0]["role"] != "user" else []
-    return {"system": system, "messages": opening + joined(messages, form), **offered}
+    return {"system": system, "messages": opening + _with_unique_ids(joined(messages, form)), **offered}
+
+
+def _with_unique_ids(messages: list[Json]) -> list[Json]:
+    """Some servers number their calls afresh in each reply, and Anthropic refuses an id that is used twice."""
+    seen: Counter[str] = Counter()
+    for part in (part for message in messages for part in _as_parts(message.get("content"))):
+        if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(part["type"]):
+            seen[part[key]] += key == "id"
+            if seen[part[key]] > 1:
+                part[key] += f"-again-{seen[part[key]]}"
+    return messages
 
 
 def _is_about_tools(message: Json) -> bool:

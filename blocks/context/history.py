@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from memshelf.base.errors import NotFoundError
@@ -72,10 +73,15 @@ class History:
                 _cache.popitem(last=False)
 
     def with_opening(self, frame: Frame, shown: list[Shown]) -> list[Shown]:
-        """Messages that begin in the middle of a turn, behind the user's message that opened it."""
-        if not shown or shown[0].turn in (0, shown[0].position):
+        """The messages, behind the system messages that began the log and the user's message that opened their turn."""
+        if not shown:
             return shown
-        return [self.show(row, frame) for row in self.rows(shown[0].turn, shown[0].turn)] + shown
+        first = shown[0]
+        earlier = (self.rows(position, position)[0] for position in range(1, first.position))
+        rows = list(takewhile(lambda row: row.role == "system", earlier))
+        if first.turn not in (0, first.position):
+            rows += self.rows(first.turn, first.turn)
+        return [self.show(row, frame) for row in rows] + shown
 
     def show(self, row: Row, frame: Frame) -> Shown:
         count, is_old = self.core.meter.count, row.position <= frame.built_at

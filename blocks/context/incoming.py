@@ -90,10 +90,10 @@ def _checked(body: Json) -> Json:
         raise InputError(f"There is no role {body['role']!r:.40}. {suggest(str(body['role']), _ROLES)}")
     if "tool_calls" in body and not body["tool_calls"]:  # OpenAI refuses an empty list
         del body["tool_calls"]
+    if isinstance(body.get("content"), dict):
+        raise InputError("A message's content must be text or a list of parts. For data, use json.dumps.")
     message = read_message(body)
-    if isinstance(body.get("content"), dict) or not all(
-        isinstance(value, str) for part in message.parts for value in (part.text, part.id, part.name)
-    ):
+    if not all(isinstance(value, str) for part in message.parts for value in (part.text, part.id, part.name)):
         raise InputError("A message's content must be text or a list of parts, and a call's id and name must be text.")
     if message.role != "assistant" and message.of_kind("call"):
         raise InputError("Only an assistant's message can call tools.")

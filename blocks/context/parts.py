@@ -60,7 +60,7 @@ def _read_item(item: Json) -> Message:
 def _read_content(content: Any) -> list[Part]:
     if isinstance(content, list):
         return [_read_part(part) for part in content]
-    if isinstance(content, dict):
+    if isinstance(content, dict) and "type" in content:
         return [_read_part(content)]
     return [] if content is None else [Part("text", content)]
 

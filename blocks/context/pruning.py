@@ -30,7 +30,8 @@ def starts(shown: Sequence[Shown], tokens: int) -> list[int]:
 def first_of_turns(shown: Sequence[Shown], turns: int) -> int:
     """The index at which the last so many turns begin."""
     openings = [index for index, each in enumerate(shown) if each.role == "user"]
-    return openings[-turns] if len(openings) >= turns else 0
+    first = openings[-turns] if len(openings) >= turns else 0
+    return first if any(each.role != "system" for each in shown[:first]) else 0
 
 
 def _opens_step(shown: Sequence[Shown], index: int) -> bool:

@@ -304,3 +304,13 @@ def test_the_demo_searches_by_keyword_when_the_model_cannot_be_had(monkeypatch, 
     assert "searches by keyword" in shown
     assert "under the flour scales" in shown
     assert (demo.returncode, files()) == (0, [])
+
+
+def test_another_agents_file_needs_its_agent():
+    define()
+    insert("Mine.")
+    Path("loop.yaml").write_text("embedder: none\nblocks: {other: {}}\n", "utf-8")
+    run("maintain", "--config", "loop.yaml", "--agent", "loop")
+    assert "defines the agent 'loop'" in run("render", "--config", "loop.yaml", code=1).output
+    assert "other" not in run("render").output
+    assert "other" in run("render", "--config", "loop.yaml", "--agent", "default").output

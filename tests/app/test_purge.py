@@ -313,3 +313,18 @@ def test_the_command_shows_what_it_would_erase_and_asks(open_memory, place):
     assert len(memory.archive) == 1
     assert "Erased 1 passage" in CliRunner().invoke(main, [*command, "--yes"]).output
     assert len(memory.archive) == 0
+
+
+def test_words_go_from_escaped_json_and_from_a_remembered_system_prompt(open_memory, traces):
+    memory = open_memory(BLOCKS)
+    chat = memory.conversation("c1")
+    call = {"name": "book", "arguments": json.dumps({"who": f"Zoë {WORD}"})}
+    chat.add({"role": "user", "content": "Book her in."})
+    chat.request("openai", system=f"The patient is Zoë {WORD}.")
+    chat.add({"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": call}]})
+    chat.add({"role": "tool", "tool_call_id": "1", "content": "Booked for noon."})
+    assert WORD in memory.archive.search("Zoë")[0].text
+
+    assert memory.purge(text=f"Zoë {WORD}").passages == 1
+    assert not traces(memory)
+    assert WORD not in str(chat.request())

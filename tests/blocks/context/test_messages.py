@@ -113,3 +113,23 @@ def test_a_bad_request_is_explained(open_chat):
         chat.request("antropic")
     with pytest.raises(InputError, match="no tool or group"):
         chat.request("openai", groups="edt")
+
+
+def test_a_call_id_that_is_used_again_is_made_unique_for_anthropic(open_memory):
+    chat = open_memory(embedder="none").conversation("c1")
+    call = {"id": "call_0", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    for _ in range(2):
+        chat.add([{"role": "user", "content": "Look."}, reply := {"role": "assistant", "tool_calls": [call]}])
+        chat.add(chat.run_tools(reply, {"look": lambda: "A wall."}))
+    messages = chat.request("anthropic")["messages"]
+    parts = [part for message in messages if isinstance(message["content"], list) for part in message["content"]]
+    ids = [part.get("id") or part["tool_use_id"] for part in parts if part["type"] != "text"]
+    assert ids[0] == ids[1] != ids[2] == ids[3]
+
+
+def test_an_async_function_is_refused(open_memory):
+    async def look():
+        return "A wall."
+
+    with pytest.raises(InputError, match="look is async"):
+        open_memory().conversation("c1").run_tools({"role": "assistant", "content": "Hm."}, {"look": look})

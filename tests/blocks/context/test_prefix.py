@@ -130,4 +130,4 @@ def test_a_long_log_is_not_read(open_chat):
     with memory.core.store.read() as connection:
         event.listen(connection.engine, "before_cursor_execute", note)
     chat.request("openai")
-    assert len(reads) <= 2  # of a page each
+    assert len(reads) <= 4  # two of a page each, and two of the first message

@@ -190,3 +190,17 @@ def test_the_inspector_adds_up_and_saves_nothing(open_chat, api, place):
 def test_wrong_settings_are_refused(open_chat, settings, message):
     with pytest.raises(ConfigError, match=message):
         open_chat(**settings)
+
+
+@pytest.mark.parametrize("pruning", ["fifo", "sliding_window"])
+def test_the_system_message_that_began_the_log_is_never_pruned(open_memory, pruning):
+    definitions = {"context_window": 3_000, "conversation": {"pruning": pruning}, "notes": {}}
+    chat = open_memory(definitions, embedder="none").conversation("c1")
+    rule = {"role": "system", "content": "Always speak French."}
+    chat.add(rule)
+    for number in range(25):
+        chat.add({"role": "user", "content": f"Question {number}. " + "More words. " * 30})
+        messages = chat.request("openai")["messages"]
+        assert messages[1] == rule and messages.count(rule) == 1
+        chat.add({"role": "assistant", "content": "Oui."})
+    assert chat.inspect().prunings
