@@ -93,7 +93,20 @@ def column(**size: int) -> dict[str, list[str]]:
     return times
 
 
+def best_of_a_thousand() -> list[str]:
+    with tempfile.TemporaryDirectory() as store, Memory({"long": {"limit": 100_000}}, store) as memory:
+        memory.blocks["long"].insert(lines(1_000))
+
+        def render(_):
+            memory.render("balanced", 2_000)
+
+        again = median_ms(render, range(TIMES))
+        after_edits = median_ms(render, (memory.blocks["long"].insert(sentence()) for _ in range(20)))
+    return [f"{again:.2f}", f"{after_edits:.2f}"]
+
+
 if __name__ == "__main__":
     small, large = column(blocks=2, passages=100, entries=20), column(blocks=45, passages=5_000, entries=1_000)
     header = ["Median, ms", "Small: Python", "Tool", "Large: Python", "Tool"]
     print_table(header, ([name, *small[name], *large[name]] for name in small))
+    print_table(["The best 2,000 tokens of 1,000 entries, ms", "The first time after an edit"], [best_of_a_thousand()])

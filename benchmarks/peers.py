@@ -125,10 +125,9 @@ def measure(system, work):
         system.load(texts)
         assert texts[-1] in system.search(texts[-1])
 
-    def insert_and_find(pair):
-        text, query = pair
+    def insert_and_find(text):
         system.insert(text)
-        assert text in system.search(query), f"not found: {text}"
+        assert text in system.search(text), f"not found: {text}"
 
     results = {}
     load(work["first"])

@@ -41,7 +41,7 @@ def workload(locomo: Path, small: int, large: int) -> dict:
         "first": texts[:small],
         "rest": texts[small:large],
         "inserts": texts[-260:-60],
-        "findable": [(text, " ".join(text.split()[1:14])) for text in texts[-60:]],
+        "findable": texts[-60:],
         "small_queries": queries[:150],
         "large_queries": queries[150:300],
     }
