@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from memshelf.archival.filters import Filter
 from memshelf.archival.passages import Content, Facts
+from memshelf.archival.sketch import Sketch
 from memshelf.archival.vectors import Flags, Floats, Integers
 from memshelf.archival.words import TIME_TERMS, query_terms
 
@@ -65,6 +66,7 @@ class Pool:
         self.sample: Pool | None = None
         self.stands_for = 0
         self.flow: Flow | None = None  # kept here by `flow_of`
+        self.sketch: Sketch | None = None  # made by the first search of a large pool
         self._postings: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))  # a row for each occurrence
         self._tagged: defaultdict[str, set[int]] = defaultdict(set)
 

@@ -58,7 +58,7 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
     shown = [pool.visible(wanted.now, replaced) for pool in pools]
-    readings = read_signals(pools, query, shown)
+    readings = read_signals(pools, query, shown, estimate=not wanted.narrows)  # a filter may pass none of the best
     most, scored = max(top_k, _UPDATES_AMONG), []
     for pool, visible, reading in zip(pools, shown, readings, strict=True):
         flow = reading.flow
@@ -66,7 +66,7 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
         if query.vector is None:
             eligible &= reading.signals["words"] > 0
         slots = _shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k))
-        signals = complete_signals(reading, query, slots)
+        signals = complete_signals(pool, reading, query, slots)
         weighted = np.array(list(signals.values()), np.float32).T * [WEIGHTS[name] for name in signals]
         best = np.argsort(weighted.sum(axis=1), kind="stable")[-most:]  # the newest win ties
         for slot, parts in zip(slots[best], weighted[best].tolist(), strict=True):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from memshelf.archival.flow import WIDE, Flow, flow_of
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query
+from memshelf.archival.sketch import Sketch
 from memshelf.archival.vectors import Flags, Floats, Integers, dot_each
 from memshelf.archival.words import is_identifier
 from memshelf.base.clock import DAY
@@ -21,6 +22,9 @@ _MOST_DILUTED = 2  # so that a rare word still counts in the one long document a
 _FEW = 10  # passages; a match that more of them share is not exact enough to count as such
 _LONG = 80  # terms
 _MANY_CHUNKS = 8
+_RESCORED = 3_000  # of the chunks whose estimates are best
+
+SKETCHED_FROM = 30_000  # chunks; in a larger pool, most cosines are only estimated
 
 
 class Match(NamedTuple):
@@ -50,7 +54,7 @@ def find_centre(pools: Sequence[Pool]) -> Floats:
     return centre
 
 
-def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) -> list[Reading]:
+def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags], *, estimate: bool) -> list[Reading]:
     """The signals that each passage has by itself. A row that is not `shown` has none, and lends none to others."""
     centre, samples = find_centre(pools), [pool.population() for pool in pools]
     size = sum(len(sample) * scale for sample, scale in samples)
@@ -63,7 +67,7 @@ def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) ->
     for pool, visible in zip(pools, shown, strict=True):
         flow = flow_of(pool, centre)
         matches = [_match(pool, flow, visible, term, shares[term], usual_length) for term in holders if holders[term]]
-        signals = {"meaning": (_meaning(pool, flow, query) * visible)[flow.order]}
+        signals = {"meaning": (_meaning(pool, flow, query, estimate) * visible)[flow.order]}
         signals |= _words(matches, len(pool), query, identifiers) | _named(pool, flow, query)
         read.append((flow, matches, signals))
 
@@ -78,22 +82,43 @@ def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags]) ->
     return [Reading(*each, full_marks) for each in read]
 
 
-def complete_signals(reading: Reading, query: Query, slots: Integers) -> Signals:
+def complete_signals(pool: Pool, reading: Reading, query: Query, slots: Integers) -> Signals:
     """Every signal, for the chosen slots."""
+    if query.vector is not None and len(pool.vectors) > SKETCHED_FROM:
+        _make_exact(pool, reading, query.vector, np.unique(reading.flow.near(slots)))
     own = {name: values[slots] for name, values in reading.signals.items()}
     return own | _context(reading, slots) | _standing(reading.flow, slots, query)
 
 
-def _meaning(pool: Pool, flow: Flow, query: Query) -> Floats:
+def _meaning(pool: Pool, flow: Flow, query: Query, estimate: bool) -> Floats:
     """The cosine of the query and the passage's nearest chunk, both seen from the centre."""
     if query.vector is None:
         return np.zeros(len(pool), np.float32)
-    direction = query.vector - flow.centre
+    if estimate and len(pool.vectors) > SKETCHED_FROM:
+        pool.sketch = pool.sketch or Sketch(flow.centre)
+        cosines = pool.sketch.estimate(pool.vectors, query.vector - flow.centre)
+        best = np.flatnonzero(cosines >= np.partition(cosines, -_RESCORED)[-_RESCORED])
+        cosines[best] = _cosines(pool, flow, query.vector, best)
+    else:
+        cosines = _cosines(pool, flow, query.vector, slice(None))
+    return np.maximum.reduceat(cosines, pool.columns["first_chunk"]) if len(cosines) > len(pool) else cosines
+
+
+def _cosines(pool: Pool, flow: Flow, vector: Floats, chunks: Integers | slice) -> Floats:
+    direction = vector - flow.centre
     direction /= np.linalg.norm(direction) or 1
-    cosines: Floats = (dot_each(pool.vectors, direction) - flow.centre @ direction) / flow.from_centre
-    if len(cosines) > len(pool):
-        cosines = np.maximum.reduceat(cosines, pool.columns["first_chunk"])
+    cosines: Floats = (dot_each(pool.vectors[chunks], direction) - flow.centre @ direction) / flow.from_centre[chunks]
     return cosines
+
+
+def _make_exact(pool: Pool, reading: Reading, vector: Floats, slots: Integers) -> None:
+    """Replace these slots' estimates, so that no score rests on one."""
+    meaning, columns = reading.signals["meaning"], reading.flow.columns
+    slots = slots[meaning[slots] != 0]  # a hidden passage has none
+    counts = columns["chunks"][slots]
+    starts = np.cumsum(counts) - counts
+    chunks = np.repeat(columns["first_chunk"][slots] - starts, counts) + np.arange(counts.sum())
+    meaning[slots] = np.maximum.reduceat(_cosines(pool, reading.flow, vector, chunks), starts)
 
 
 def _match(pool: Pool, flow: Flow, visible: Flags, term: str, share: float, usual_length: float) -> Match:

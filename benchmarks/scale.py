@@ -24,7 +24,7 @@ from measuring import print_table
 from peers import peak_megabytes, seconds
 
 from memshelf import Memory
-from memshelf.archival import lance, upkeep
+from memshelf.archival import lance, signals, upkeep
 from memshelf.archival.embedders import EmbedderSettings, get_embedder
 
 BLOCKS = {"notes": {}}
@@ -74,10 +74,12 @@ def time_searches(store: Path, queries: list[str]) -> dict:
     }
 
 
-def top_tens(store: Path, passages: list[dict], queries: list[str], vectors: Path, indexed: bool) -> list[set[str]]:
+def top_tens(store: Path, passages: list[dict], queries: list[str], vectors: Path, way: str) -> list[set[str]]:
     lance.INDEXED_FROM = 1_000
-    if indexed:  # treat this archive as a large one
+    if way == "indexed":  # treat this archive as a large one
         upkeep.EXACT_CHUNKS = 1_000
+    if way == "estimated":  # with the share that 100,000 passages would have rescored
+        signals.SKETCHED_FROM, signals._RESCORED = 1_000, 250
     with Memory(BLOCKS, store=store, embedder=Remembering(vectors)) as memory:
         memory.archive.insert_many(passages)
         memory.archive.maintain()
@@ -101,9 +103,12 @@ def measure(locomo: Path, sizes: list[int], folder: Path) -> dict:
     embedder.save()
 
     with tempfile.TemporaryDirectory() as store:
-        exact = alone(top_tens, store, real, queries, saved, False)
-        indexed = alone(top_tens, store, [], queries, saved, True)
-    agreement = mean(len(one & other) / len(one) for one, other in zip(exact, indexed, strict=True))
+        exact = alone(top_tens, store, real, queries, saved, "exact")
+        found = {way: alone(top_tens, store, [], queries, saved, way) for way in ("estimated", "indexed")}
+    agreement = {
+        way: mean(len(one & other) / len(one) for one, other in zip(exact, hits, strict=True))
+        for way, hits in found.items()
+    }
     timings = {}
     for size in sizes:
         alone(build, folder / str(size), turns, vectors, size)
@@ -128,7 +133,8 @@ def main() -> None:
         ["", *(f"{size:,} passages" for size in sizes)],
         [[row, *(f"{figures[row]:,.1f}" for figures in sizes.values())] for row in sizes[options.sizes[0]]],
     )
-    print(f"The indexed top 10 holds {results['agreement']:.1%} of the exact one, at {results['real passages']:,}.")
+    for way, share in results["agreement"].items():
+        print(f"The {way} top 10 holds {share:.1%} of the exact one, at {results['real passages']:,}.")
     if options.json:
         options.json.write_text(json.dumps(results, indent=2))
 

@@ -1,8 +1,10 @@
 """The path for large scopes, through LanceDB's real indexes, with the thresholds lowered."""
 
+from itertools import permutations
+
 import pytest
 
-from memshelf.archival import candidates, index, lance, shelf, upkeep
+from memshelf.archival import candidates, index, lance, shelf, signals, upkeep
 from memshelf.archival.embedders import EmbedderSettings
 
 NEEDLES = ["She cannot eat peanuts.", "会议改到星期四下午", "Will shipped it 🎉"]
@@ -26,7 +28,7 @@ def test_long_passages_make_a_scope_large_and_it_is_searched_before_any_index_ex
     monkeypatch.setattr(upkeep, "EXACT_CHUNKS", 16)
     monkeypatch.setattr(index, "RECENT_PASSAGES", 1)
     needle = archive.insert("Will paid INV-0042.")
-    archive.insert_many(f"Story {number}. " + "It rained again. " * 250 for number in range(4))
+    archive.insert_many(f"Story {number}. " + " ".join(map("".join, permutations("abcde"))) * 4 for number in range(4))
     archive.maintain()
     assert archive.search("INV-0042")[0].id == needle
     assert archive._shelf.searcher._indexes["agent:default"].older is not None
@@ -53,3 +55,19 @@ def test_a_large_scope_finds_filters_and_hides(large, monkeypatch):
     large.maintain()
     shelf._shelves.clear()
     assert large.search("zebra")[0].text == "A fresh zebra."
+
+
+def test_estimated_cosines_choose_the_same_hits_with_the_same_scores(archive, monkeypatch):
+    archive.insert_many([*NEEDLES, "The roof leaks. " * 20 + "A builder comes on Monday. " * 20])
+    archive.insert_many(f"Invoice INV-{number:04} paid" for number in range(200))
+    archive.forget(archive.insert("He is allergic to food."))
+    queries = ["food allergy", "Who will mend the house?", "INV-0042"]
+    exact = [archive.search(query, 1)[0] for query in queries]
+    monkeypatch.setattr(signals, "SKETCHED_FROM", 100)
+    monkeypatch.setattr(signals, "_RESCORED", 5)
+    for query, hit in zip(queries, exact, strict=True):
+        [found] = archive.search(query, 1)
+        assert (found.id, found.score) == (hit.id, pytest.approx(hit.score, abs=1e-3))
+    archive.insert("A zebra escaped.")
+    assert archive.search("striped animal")[0].text == "A zebra escaped."
+    assert archive._shelf.searcher._indexes["agent:default"].pool.sketch is not None
