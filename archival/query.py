@@ -12,6 +12,11 @@ from memshelf.archival.words import is_filler, query_terms, terms
 
 _WORD = re.compile(r"\b([^\W\d_]{2,})\b(?:['’]s\b)?")
 _ASKS_WHEN = re.compile(r"\W*(when|how long|since when|(in |on )?(what|which) (year|month|day|date|time))\b", re.I)
+_ASKS_FOR_AN_ANSWER = re.compile(
+    r"\bdid you\b|\byou(?:'ve| have| had)? (?:\w+[^\We]ed|said|gave|told|wrote|sent|made)\b"
+    r"|\byour (?:answer|reply|advice|suggestion|recommendation)|\bthe assistant\b",
+    re.I,
+)
 _COMMON = 0.15  # of the passages
 _ENOUGH = 5  # passages, to tell a speaker from a line that merely starts with "Word:"
 
@@ -24,6 +29,7 @@ class Query:
     topic: str  # the text to embed
     spans: list[Span]
     asks_when: bool
+    asks_for_an_answer: bool  # what "you" said, and not what the asker did
     now: float
     vector: Floats | None = None
 
@@ -59,5 +65,5 @@ def read_query(text: str, pools: Sequence[Pool], now: datetime) -> Query:
     topic = " ".join(_WORD.sub(without_name, text).split())
     if not subjects or all(map(is_filler, _WORD.findall(topic))):
         topic = text
-    asks_when = _ASKS_WHEN.match(text) is not None
-    return Query(query_terms(text), speakers, subjects, topic, named_spans(text, now), asks_when, now.timestamp())
+    asks = _ASKS_WHEN.match(text) is not None, _ASKS_FOR_AN_ANSWER.search(text) is not None
+    return Query(query_terms(text), speakers, subjects, topic, named_spans(text, now), *asks, now.timestamp())

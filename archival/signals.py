@@ -196,10 +196,11 @@ def _standing(flow: Flow, slots: Integers, query: Query) -> Signals:
     """What holds whatever the query. Those that describe a turn apply only within a dialogue."""
     columns, dialogue = flow.columns, flow.dialogue[slots]
     age = np.maximum(query.now - columns["at"][slots], 0)
+    length = np.minimum(np.log(np.maximum(columns["length"][slots] / _LONG, 1)), 2)
     return {
         "opens_sitting": dialogue * flow.opens[slots],
         "asks": dialogue * columns["ends_asking"][slots],
-        "long_turn": dialogue * np.minimum(np.log(np.maximum(columns["length"][slots] / _LONG, 1)), 2),
+        "long_turn": dialogue * length * (not query.asks_for_an_answer),
         "chunks": np.log(np.clip(columns["chunks"][slots], 1, _MANY_CHUNKS)),  # each is a chance to match by luck
         "importance": columns["importance"][slots] - 0.5,
         "recency": 1 / (1 + age / (30 * DAY)),

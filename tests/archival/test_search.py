@@ -218,3 +218,18 @@ def test_the_best_hit_of_each_search_is_counted_once(archive):
 def test_a_bad_search_is_refused(archive, options):
     with pytest.raises(InputError):
         archive.search(**{"query": "anything", **options})
+
+
+def test_a_long_answer_is_not_held_back_when_the_query_asks_for_it(archive):
+    steps = " ".join(f"Then add the {food} and stir it in well." for food in ["rice", "stock", "peas", "butter"] * 5)
+    turns = [text for number in range(12) for text in (f"What about plan {number}?", f"Plan {number} is fine.")]
+    turns += ["How do I cook risotto?", f"For risotto, soften an onion. {steps}"]
+    archive.insert_many(
+        {"text": text, "author": ["user", "assistant"][number % 2], "conversation": "c1"}
+        for number, text in enumerate(turns)
+    )
+    answers = [
+        next(hit for hit in archive.search(query, 2) if hit.author == "assistant")
+        for query in ("Which risotto did I ask about?", "Which risotto recipe did you give me?")
+    ]
+    assert answers[0].signals["long_turn"] < 0 and "long_turn" not in answers[1].signals
