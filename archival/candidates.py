@@ -7,7 +7,8 @@ import numpy as np
 from sqlalchemy import bindparam, func, select
 
 from memshelf.archival.filters import Filter
-from memshelf.archival.lance import LanceArchive, Where
+from memshelf.archival.lance import LanceArchive
+from memshelf.archival.lance_rows import Where
 from memshelf.archival.passages import FACT_COLUMNS, Facts
 from memshelf.archival.pool import Pool
 from memshelf.archival.query import Query

@@ -18,8 +18,6 @@ from memshelf.base.store import Place, Store, get_fact, set_fact
 if TYPE_CHECKING:
     from memshelf.archival.vectors import Floats
 
-__all__ = ["LanceArchive", "MissingPassageError", "Where", "resolve_location"]
-
 Result = TypeVar("Result")
 
 TABLE_FACT = "table"

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from memshelf.base import limits
 from memshelf.blocks.block import Block
-from memshelf.blocks.condense import missing_facts, redundant
 from memshelf.blocks.draft import ActionKind, Draft
 from memshelf.blocks.entries import Entry, split_entries
+from memshelf.blocks.facts import missing_facts
 from memshelf.blocks.lines import is_finished
+from memshelf.blocks.repeats import redundant
 from memshelf.blocks.rotation import movable, oldest_first
 from memshelf.blocks.topics import Topic
 

@@ -1,4 +1,4 @@
-"""Condense a block: what can go without a model, what to ask a model, and whether its answer can be used."""
+"""Condensing a block with a model: what to ask it, and whether its answer can be used."""
 
 import json
 import re
@@ -7,10 +7,7 @@ from hashlib import sha256
 
 from memshelf.blocks.facts import missing_facts
 from memshelf.blocks.lines import is_chatter, is_heading
-from memshelf.blocks.repeats import redundant
 from memshelf.blocks.words import stems_of
-
-__all__ = ["missing_facts", "redundant", "rethink_prompt", "usable_answer"]
 
 _GROUNDED = 0.35  # the share of an answer's words that must come from the old text
 

@@ -13,7 +13,8 @@ from pydantic_core import ErrorDetails
 
 from memshelf.base import limits
 from memshelf.base.errors import ConfigError
-from memshelf.blocks.settings import BlockSettings, Definitions, UnknownSettingError, explain, setting_name
+from memshelf.blocks.settings import BlockSettings, Definitions
+from memshelf.blocks.validation import UnknownSettingError, explain, setting_name
 from memshelf.blocks.yaml_source import Trail, YamlSource
 
 Source = str | os.PathLike[str] | Mapping[str, Any]

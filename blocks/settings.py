@@ -8,21 +8,18 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
-    ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
 from memshelf.base import limits
 from memshelf.base.clock import DAY
 from memshelf.base.errors import InputError, suggest
 from memshelf.base.quantities import is_share, parse_count, parse_duration, parse_share
 from memshelf.base.text import check_name, check_text
+from memshelf.blocks.validation import Settings, setting_name
 
 WARNING_SHARE = 0.8
 _REPLY_TOKENS = 500, 8_000  # by default the reply gets a sixteenth of the window, within these bounds
@@ -79,65 +76,8 @@ Overflow = Literal["split", "rotate", "archive", "rethink", "reject"]
 Period = Literal["hour", "day", "week", "month"]
 FieldType = Literal["text", "integer", "number", "boolean", "list", "object"]
 
-_PLAIN_WORDS = {
-    "model_type": "This takes settings, each as `name: value`",
-    "dict_type": "This takes names, each with its value",
-    "tuple_type": "This takes a list, such as [a, b]",
-    "bool_parsing": "Write true or false",
-}
 _PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 _TYPES = {"str": "text", "string": "text", "int": "integer", "float": "number", "bool": "boolean", "array": "list"}
-
-
-class Settings(BaseModel):
-    """A mapping of settings. Letter case and hyphens in keys do not matter, and an empty value is the default."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    @classmethod
-    def checked(cls, **values: object) -> Self:
-        """Settings from a caller's arguments."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(": ".join([*map(str, fault["loc"]), explain(fault)])) from None
-
-    @classmethod
-    def expand(cls, value: object) -> object:
-        """The mapping that a shorthand stands for."""
-        return value
-
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy(cls, value: object) -> object:
-        value = cls.expand({} if value is None else value)
-        if not isinstance(value, dict):
-            return value
-        tidy = {setting_name(key): item for key, item in value.items()}
-        if len(tidy) < len(value):
-            raise InputError("A setting is given twice, in different spellings. Keep one.")
-        for name in tidy:
-            if name not in cls.model_fields:
-                raise UnknownSettingError(name, suggest(name, cls.model_fields))
-        return {name: item for name, item in tidy.items() if item is not None}
-
-
-class UnknownSettingError(InputError):
-    def __init__(self, name: str, advice: str) -> None:
-        super().__init__(f"There is no such setting. {advice}")
-        self.name = name
-
-
-def explain(fault: ErrorDetails) -> str:
-    """One of pydantic's faults, in plain words."""
-    if cause := fault.get("ctx", {}).get("error"):
-        return str(cause)
-    return f"{_PLAIN_WORDS.get(fault['type'], fault['msg'])}, not {fault['input']!r:.60}."
-
-
-def setting_name(key: object) -> str:
-    return str(key).strip().lower().replace("-", "_").replace(" ", "_")
 
 
 class Rotation(Settings):
@@ -192,7 +132,7 @@ class BlockSettings(Settings):
     rotate: Rotation | None = None
     promote_after: Positive | None = None
     sink_after: Seconds = 14 * DAY
-    fields: dict[Label, StateField] = {}
+    fields: dict[Label, StateField] = Field(default_factory=dict)
 
     @classmethod
     def expand(cls, value: object) -> object:
@@ -294,7 +234,7 @@ class Definitions(Settings):
     llm: LlmSettings | None = None
     rethink_timeout: Seconds = 20.0
     conversation: ConversationSettings = Field(default_factory=ConversationSettings)
-    blocks: Annotated[dict[Label, BlockSettings], Field(max_length=limits.BLOCKS)] = {}
+    blocks: Annotated[dict[Label, BlockSettings], Field(max_length=limits.BLOCKS)] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:

@@ -12,8 +12,8 @@ from memshelf.base.errors import DoesNotFitError, InputError, suggest
 from memshelf.base.text import check_text
 from memshelf.blocks.actions import room_of
 from memshelf.blocks.block import Block
-from memshelf.blocks.condense import missing_facts
 from memshelf.blocks.draft import Draft
+from memshelf.blocks.facts import missing_facts
 from memshelf.blocks.settings import FieldType
 
 _TYPES: dict[FieldType, Any] = {

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from memshelf.base.quantities import parse_duration
-from memshelf.cli.common import Where, busy, json_option, located, main, note, print_json, say
+from memshelf.cli.common import busy, json_option, main, note, print_json, say
+from memshelf.cli.where import Where, located
 
 if TYPE_CHECKING:
     from memshelf.blocks.draft import Action

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from memshelf.base.text import counted, printable
-from memshelf.cli.common import Where, json_option, located, main, print_json
+from memshelf.cli.common import json_option, main, print_json
+from memshelf.cli.where import Where, located
 
 if TYPE_CHECKING:
     from memshelf.blocks.context.inspection import Inspection, Pruned

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memshelf.base.quantities import parse_count
-from memshelf.cli.common import Where, busy, json_option, located, main, note, print_json, say, writing
+from memshelf.cli.common import busy, json_option, main, note, print_json, say, writing
+from memshelf.cli.where import Where, located
 
 if TYPE_CHECKING:
     from memshelf.blocks.selection import Strategy

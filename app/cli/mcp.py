@@ -13,7 +13,8 @@ import click
 from click.core import ParameterSource
 
 from memshelf.base.errors import ConfigError
-from memshelf.cli.common import DEFAULT_CONFIG, DEFAULT_STORE, Where, located, main, note
+from memshelf.cli.common import main, note
+from memshelf.cli.where import DEFAULT_CONFIG, DEFAULT_STORE, Where, located
 
 if TYPE_CHECKING:
     from memshelf.memory import Memory

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from memshelf.base.text import counted
-from memshelf.cli.common import DEFAULT_CONFIG, Where, json_option, located, main, print_json, say, writing
+from memshelf.cli.common import json_option, main, print_json, say, writing
+from memshelf.cli.where import DEFAULT_CONFIG, Where, located
 
 TEMPLATES = ("assistant", "support", "task", "working", "layers")
 

@@ -13,7 +13,8 @@ import click
 from click.core import ParameterSource
 
 from memshelf.base.errors import InputError
-from memshelf.cli.common import DEFAULT_CONFIG, Where, json_option, located, main, note, print_json, say
+from memshelf.cli.common import json_option, main, note, print_json, say
+from memshelf.cli.where import DEFAULT_CONFIG, Where, located
 
 _LIKE_A_PATH = re.compile(
     r"\S*[/\\*]\S*|\S+\.[a-z]\w{0,7}|(\.{0,2}|~)/.*|\S+ \S+\.(txt|md|csv|tsv|jsonl?)", re.IGNORECASE

@@ -16,7 +16,7 @@ from memshelf.base.errors import InputError
 from memshelf.base.schema import passages
 from memshelf.base.text import check_tags, counted
 from memshelf.blocks.core import Core
-from memshelf.blocks.settings import setting_name
+from memshelf.blocks.validation import setting_name
 from memshelf.memory import Memory
 from memshelf.transfer.documents import markdown_items, text_items
 from memshelf.transfer.export import Progress

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.quantities import parse_count
-from memshelf.blocks.settings import explain
+from memshelf.blocks.validation import explain
 from memshelf.transfer.files import check_depth, parse_json, read_text, some_of
 from memshelf.transfer.letta import LETTA_LIMIT, Letta, LettaAgent, LettaBlock
 from memshelf.transfer.letta_messages import Message, convert

@@ -18,8 +18,9 @@ from memshelf.blocks.context.incoming import read_incoming
 from memshelf.blocks.entries import Entry
 from memshelf.blocks.history import Delta
 from memshelf.blocks.rendering import Meter
-from memshelf.blocks.settings import Definitions, explain
+from memshelf.blocks.settings import Definitions
 from memshelf.blocks.snapshot import View, decode_block
+from memshelf.blocks.validation import explain
 from memshelf.transfer.rows import Row
 
 _TIMES = ("at", "expires", "used_at")

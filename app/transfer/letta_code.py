@@ -4,7 +4,8 @@ from pathlib import Path
 
 from memshelf.base import limits
 from memshelf.base.errors import InputError
-from memshelf.blocks.settings import BlockSettings, setting_name
+from memshelf.blocks.settings import BlockSettings
+from memshelf.blocks.validation import setting_name
 from memshelf.transfer.documents import markdown_items, split_front_matter
 from memshelf.transfer.files import MOST_BYTES, files_in, located_at, read_text, some_of
 from memshelf.transfer.letta import LETTA_LIMIT, Letta, LettaAgent, LettaBlock

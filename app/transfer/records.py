@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memshelf.base.errors import InputError, suggest
-from memshelf.blocks.settings import setting_name
+from memshelf.blocks.validation import setting_name
 from memshelf.transfer.files import located_at, some_of
 from memshelf.transfer.times import Times
 

@@ -19,7 +19,7 @@ from memshelf.archival.reading import IN_INBOX, PAGE
 from memshelf.base import schema
 from memshelf.base.errors import InputError, suggest
 from memshelf.base.text import check_text
-from memshelf.blocks.settings import setting_name
+from memshelf.blocks.validation import setting_name
 
 Row = dict[str, Any]
 

@@ -10,7 +10,7 @@ from typing import Any
 from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.text import excerpt
-from memshelf.blocks.settings import setting_name
+from memshelf.blocks.validation import setting_name
 from memshelf.transfer.export import MARK
 from memshelf.transfer.files import check_depth, located_at, parse_json
 from memshelf.transfer.records import NAMES, Reading, Record

@@ -137,3 +137,14 @@ def test_a_parked_block_shows_only_its_label_and_is_read_in_place(memory, notes)
     assert '<memory_block label="notes" parked="true"/>' in memory.render()
     assert memory.call("memory_view", {"label": "notes"}).text == "secret plans"
     assert notes.parked
+
+
+def test_a_block_can_be_parked_once_its_pinned_line_is_unpinned_or_deleted(notes):
+    notes.rethink("Name: Ada\nLikes tea")
+    for release in lambda: notes.unpin("Ada"), lambda: notes.replace("Name: Ada", ""):
+        notes.pin("Ada")
+        with pytest.raises(InputError, match="pinned"):
+            notes.park()
+        release()
+        notes.park()
+        assert notes.parked
