@@ -49,9 +49,8 @@ def encoding() -> "Encoding":
 
 def count_tokens(text: str) -> int:
     *lines, last = _LINE_END.split(text)
-    return sum(
-        _count_line(line) if len(line) <= _CACHED_CHARACTERS else _count(line + "\n") for line in lines
-    ) + _count(last)
+    parts = [*[line + "\n" for line in lines], last]
+    return sum([_count_short(part) if len(part) <= _CACHED_CHARACTERS else _count(part) for part in parts])
 
 
 def starts_a_token(line: str) -> bool:
@@ -59,12 +58,10 @@ def starts_a_token(line: str) -> bool:
     return _LINE_END.match("\n" + line[:1]) is not None
 
 
-@lru_cache(maxsize=20_000)
-def _count_line(line: str) -> int:
-    return _count(line + "\n")
-
-
 def _count(text: str) -> int:
     starts = range(0, len(text), _SLICE_CHARACTERS)
     tokens = sum(len(encoding().encode_ordinary(text[start : start + _SLICE_CHARACTERS])) for start in starts)
     return tokens + len(starts[1:])
+
+
+_count_short = lru_cache(maxsize=20_000)(_count)

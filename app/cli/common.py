@@ -1,5 +1,7 @@
 """What all commands share: the group, and the way errors and data are shown."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -18,6 +20,9 @@ from memshelf.base.text import printable
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Collecting garbage among the objects that imports make would take a sixth of a short command's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         if isinstance(sys.stdout, TextIOWrapper):  # stored text may be beyond the terminal's encoding
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
