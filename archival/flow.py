@@ -66,9 +66,7 @@ class Flow:
 
     def _usual(self, values: NDArray[Any]) -> NDArray[Any]:
         """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""
-        window = np.ones(2 * _STRETCH + 1)
-        total, count = (np.convolve(each, window)[_STRETCH:-_STRETCH] for each in (values * self.follows, self.follows))
-        return np.asarray(total / (count + 5))
+        return np.asarray(_stretch_sums(values * self.follows) / (_stretch_sums(self.follows) + 5))
 
     def _likeness(self, pool: Pool, earlier: "Flow | None") -> Floats:
         """The cosine of each passage with the one before it, as seen from the centre."""
@@ -97,6 +95,11 @@ def flow_of(pool: Pool, centre: Floats) -> Flow:
     if pool.flow is None or len(pool.flow.order) != len(pool) or not np.array_equal(pool.flow.centre, centre):
         pool.flow = Flow(pool, centre, pool.flow)
     return pool.flow
+
+
+def _stretch_sums(values: NDArray[Any]) -> NDArray[Any]:
+    running = np.concatenate((np.zeros(_STRETCH + 1), values, np.zeros(_STRETCH))).cumsum()
+    return np.asarray(running[2 * _STRETCH + 1 :] - running[: len(values)])
 
 
 def before(values: NDArray[Any], first: float) -> NDArray[Any]:

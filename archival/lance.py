@@ -107,10 +107,10 @@ class LanceArchive:
 
     def tidy(self, unread: Any = None) -> None:
         """Tidy the table, or one that has no readers yet. Only the maintainer may call this."""
-        if unread is None:
-            self.using(lambda table: tidy(table, INDEXED_FROM))
-        else:
+        if unread is not None:
             tidy(unread, INDEXED_FROM, keep_versions=timedelta(seconds=1))
+        elif self.using(lambda table: tidy(table, INDEXED_FROM)):
+            self.forget_handle()
 
     def forget_handle(self) -> None:
         """Let go of the open table, and of what LanceDB has cached from it."""
