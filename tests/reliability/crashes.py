@@ -5,6 +5,7 @@ python tests/reliability/crashes.py FOLDER KILLS [WORK...]
 
 import itertools
 import multiprocessing
+import os
 import random
 import re
 import sys
@@ -21,6 +22,7 @@ KILLS_FOR_A_STORE = 10
 SEEDED = 150  # passages that are there before a re-embedding or an import
 EMBEDDERS = [{"engine": "onnx"}, {"engine": "onnx", "passage_prefix": "note: "}]
 
+os.environ["PYTHONWARNINGS"] = "ignore:lancedb fork"  # the server that forks has only imported it
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(["memshelf.memory", "memshelf.transfer", "lancedb", "onnxruntime"])
 
