@@ -10,7 +10,7 @@ from memshelf.base import limits
 from memshelf.base.clock import latest_expiry
 from memshelf.base.errors import InputError
 from memshelf.base.schema import history
-from memshelf.base.text import excerpt
+from memshelf.base.text import check_name, excerpt
 from memshelf.blocks import actions
 from memshelf.blocks.actions import Room
 from memshelf.blocks.block import Block, escape
@@ -88,6 +88,7 @@ def set_facts(draft: Draft, block: Block, entries: list[Entry], **facts: Any) ->
 def change_stored(write: Write, id: str, **columns: object) -> bool:
     """Change the passage with that id, in whichever of the agent's archives has it."""
     scopes = [*sorted(write.view.shared, reverse=True), write.view.own]
+    check_name(id, "The id")
     return any([change_passage(write.connection, scope, id, **columns) for scope in scopes])  # noqa: C419
 
 

@@ -8,8 +8,10 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from sqlalchemy import select
 
 from memshelf import ConfigError, InputError, Memory
+from memshelf.base import schema
 from memshelf.base.tokens import encoding
 from memshelf.blocks.entries import split_entries
 
@@ -83,6 +85,13 @@ def promises_machine(new_place):
                 self.memory.archive
             )
             return items[pick % len(items)]
+
+        def expiring(self):
+            """An edited line keeps its time to live. When that is up it is hidden, and can be restored."""
+            core, column = self.memory.core, schema.passages.c
+            query = select(column.id).where(column.scope.in_(core.view.scopes), column.expires.is_not(None))
+            with core.store.read() as connection:
+                return set(connection.scalars(query))
 
         def release(self, text):
             self.owed -= {mark for mark in self.owed if mark in text}
@@ -205,7 +214,7 @@ def promises_machine(new_place):
         @invariant()
         def nothing_is_lost(self):
             entries = [item for block in self.memory.blocks.values() for item in block.entries]
-            passages = [*self.memory.archive, *map(self.memory.archive.get, self.hidden)]
+            passages = [*self.memory.archive, *map(self.memory.archive.get, self.hidden | self.expiring())]
             kept = POINTER.sub("", "\n".join(item.text for item in [*entries, *passages]))
             assert {mark for mark in self.owed if mark not in kept} == set()
             assert len({item.id for item in entries}) == len(entries)
