@@ -85,7 +85,10 @@ class Draft:
         return self.update(block.label, used_at=self.now)
 
     def update(self, label: str, **changes: Any) -> Block:
-        block = self.blocks[label] = replace(self.blocks[label], **changes)
+        block = replace(self.blocks[label], **changes)
+        if len(block.entries) == 1 and not block.entries[0].text:  # a blank first line, with nothing left after it
+            block = replace(block, entries=())
+        self.blocks[label] = block
         return block
 
     def new_entry(self, text: str = "", **facts: Any) -> Entry:
