@@ -98,9 +98,10 @@ def _maintain_every(memory: "Memory", seconds: float, as_json: bool) -> None:
             say(f"{at.isoformat()} {action}")
 
     memory.subscribe(show)
-    memory.maintain()
-    note("Maintaining. Press Ctrl-C to stop.")
-    with memory.maintain_every(timedelta(seconds=seconds)), suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):  # closing the memory stops the cycle
+        memory.maintain()
+        memory.maintain_every(timedelta(seconds=seconds))
+        note("Maintaining. Press Ctrl-C to stop.")
         while True:
             time.sleep(3_600)
 

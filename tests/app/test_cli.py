@@ -269,6 +269,7 @@ def test_watch_shows_another_processs_write_and_ends_on_ctrl_c():
             assert any("7/100" in line for line in watch.stdout)
         finally:
             watch.send_signal(signal.SIGINT)
+            watch.stdout.read()  # it may be in mid-report, and must not meet a closed pipe
     assert watch.returncode == 0
 
 
@@ -281,6 +282,7 @@ def test_maintain_every_applies_what_falls_due_while_it_runs():
             action = json.loads(cycle.stdout.readline())
         finally:
             cycle.send_signal(signal.SIGINT)
+            cycle.stdout.read()
     assert (action["kind"], action["texts"], cycle.returncode) == ("expire", ["brief"], 0)
 
 
