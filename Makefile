@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 EXTRAS := dev,sentence-transformers,openai,anthropic,mcp,langchain,openai-agents,pydantic-ai,postgres
 # mypy and editors need a strict editable install, which links the files one by one.
 LINKED := --config-settings editable_mode=strict --editable
-SOURCES := $(sort $(shell find app tools blocks archival base -type f -not -name '*.pyc'))
+SOURCES := $(sort $(shell find app tools conversations blocks archival language base -type f -not -name '*.pyc'))
 ON_SERVERS := tests/services tests/test_promises.py tests/blocks/test_edits.py tests/blocks/test_definitions.py \
 	tests/archival/test_archive.py tests/archival/test_upkeep.py tests/app/test_purge.py tests/app/test_repair.py
 

@@ -3,41 +3,41 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from memshelf.archival.embedders import Embedder, EmbedderSettings, get_embedder
-from memshelf.archival.passages import Hit
+from memshelf.admin.report import Report
+from memshelf.archival.embedding.embedders import Embedder, EmbedderSettings, get_embedder
+from memshelf.archival.storage.record import Hit
+from memshelf.base.background import Cycle
 from memshelf.base.clock import Clock, system_clock
 from memshelf.base.errors import ConfigError
 from memshelf.base.quantities import Duration, Importance, parse_duration
-from memshelf.base.scopes import agent_scope
-from memshelf.base.store import Place, Store, open_store
+from memshelf.base.store.database import Place, Store, open_store
+from memshelf.base.store.owners import agent_scope
 from memshelf.base.text import check_name
 from memshelf.base.tokens import TokenCounter, count_tokens
-from memshelf.blocks import working
-from memshelf.blocks.advisor import Llm
-from memshelf.blocks.context.conversation import Conversation, Listing, list_conversations
-from memshelf.blocks.core import Core
-from memshelf.blocks.definitions import Source, load_definitions
-from memshelf.blocks.draft import Action
-from memshelf.blocks.handles import Blocks
-from memshelf.blocks.health import measure
-from memshelf.blocks.llm import EndpointLlm
-from memshelf.blocks.rendering import Meter
-from memshelf.blocks.selection import Strategy, render_within
-from memshelf.blocks.settings import Definitions, EmbedderChoice
-from memshelf.blocks.snapshot import View, stored_definitions
-from memshelf.blocks.state import TaskState
-from memshelf.blocks.tiers import Entries, Item
-from memshelf.cycle import Cycle
-from memshelf.report import Report
+from memshelf.blocks.api import working_set as working
+from memshelf.blocks.api.blocks import Blocks
+from memshelf.blocks.api.entries import Entries, Item
+from memshelf.blocks.api.health import measure
+from memshelf.blocks.api.selection import Strategy, render_within
+from memshelf.blocks.api.task_state import TaskState
+from memshelf.blocks.definitions.llm_endpoint import EndpointLlm
+from memshelf.blocks.definitions.loading import Source, load_definitions
+from memshelf.blocks.definitions.settings import Definitions, EmbedderChoice
+from memshelf.blocks.engine.core import Core
+from memshelf.blocks.engine.snapshot import View, stored_definitions
+from memshelf.blocks.model.draft import Action
+from memshelf.blocks.model.rendering import Meter
+from memshelf.blocks.model.slow_answers import Llm
+from memshelf.conversations.conversation import Conversation, Listing, list_conversations
 from memshelf.tools.catalog import SHORT_NAMES, TOOLS
 from memshelf.tools.declaration import Arguments
 from memshelf.tools.providers import Json, Provider
 from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
 
 if TYPE_CHECKING:
+    from memshelf.admin.purge import Purged
     from memshelf.archival.archive import Archive
-    from memshelf.archival.checkup import Finding
-    from memshelf.purge import Purged
+    from memshelf.archival.upkeep.checkup import Finding
 
 
 class Memory:
@@ -177,7 +177,7 @@ class Memory:
         dry_run: bool = False,
     ) -> "Purged":
         """Erase for good: by id, by tag, whatever holds some text, a conversation, or the whole agent."""
-        from memshelf.purge import Target, purge
+        from memshelf.admin.purge import Target, purge
 
         target = Target(ids, tag, text, conversation, everything)
         if not dry_run:
@@ -186,7 +186,7 @@ class Memory:
 
     def doctor(self, *, dry_run: bool = False, drop_lost: bool = False) -> "list[Finding]":
         """Check the whole store and mend what can be mended. Returns what was wrong."""
-        from memshelf.doctor import doctor
+        from memshelf.admin.doctor import doctor
 
         return doctor(self.core.store, self.archive.location, mend=not dry_run, drop_lost=drop_lost)
 

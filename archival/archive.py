@@ -13,26 +13,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select
 
-from memshelf.archival.embedders import Embedder
-from memshelf.archival.filters import Filter
-from memshelf.archival.inbox import NewPassage, add_passages, change_passage
-from memshelf.archival.lance import MissingPassageError, resolve_location
-from memshelf.archival.passages import FACT_COLUMNS, Facts, Hit, Passage
-from memshelf.archival.reading import WITH_TEXT, read_links, read_page, read_passages
-from memshelf.archival.rebuild import Track, finish_purge, purge_is_unfinished, reindex
-from memshelf.archival.shelf import Shelf, get_shelf
-from memshelf.archival.upkeep import Progress
-from memshelf.archival.worker import BATCH
+from memshelf.archival.embedding.embedders import Embedder
+from memshelf.archival.storage.draining import Progress
+from memshelf.archival.storage.filters import Filter
+from memshelf.archival.storage.inbox import NewPassage, add_passages, change_passage
+from memshelf.archival.storage.lance import MissingPassageError, resolve_location
+from memshelf.archival.storage.reading import WITH_TEXT, read_links, read_page, read_passages
+from memshelf.archival.storage.record import FACT_COLUMNS, Facts, Hit, Passage
+from memshelf.archival.upkeep.rebuild import Track, finish_purge, purge_is_unfinished, reindex
+from memshelf.archival.upkeep.runtime import Shelf, get_shelf
+from memshelf.archival.upkeep.worker import BATCH
 from memshelf.base import limits
 from memshelf.base.clock import Clock, When, to_seconds
 from memshelf.base.errors import ConfigError, InputError, ModelError, NotFoundError, StoreError, suggest
 from memshelf.base.quantities import Duration, Importance, parse_duration, parse_importance
-from memshelf.base.schema import inbox, links, passages
-from memshelf.base.store import Place, Store, insert
+from memshelf.base.store.database import Place, Store
+from memshelf.base.store.schema import inbox, links, passages
+from memshelf.base.store.statements import upsert
 from memshelf.base.text import check_name, check_tags, check_text
 
 if TYPE_CHECKING:
-    from memshelf.archival.vectors import Floats
+    from memshelf.archival.embedding.vectors import Floats
 
 Tags = str | Iterable[str] | None
 Result = TypeVar("Result")
@@ -151,7 +152,7 @@ class Archive:
         if first > last:
             raise InputError(f"The start, {start}, is after the end, {end}. Swap them.")
         if timeframe is not None:
-            from memshelf.archival.dates import parse_timeframe
+            from memshelf.language.dates.spans import parse_timeframe
 
             since, until = parse_timeframe(timeframe, now)
             first, last = max(first, since), min(last, until)
@@ -253,7 +254,7 @@ class Archive:
             raise InputError("A passage cannot be linked to itself. Give two different ids.")
         with self._store.write() as connection:
             rows = self._link_rows(connection, id, other_id)
-            connection.execute(insert(connection, links).on_conflict_do_nothing(), rows)
+            connection.execute(upsert(connection, links).on_conflict_do_nothing(), rows)
 
     def unlink(self, id: str, other_id: str) -> None:
         with self._store.write() as connection:
@@ -272,7 +273,7 @@ class Archive:
             return None
         import numpy as np
 
-        from memshelf.archival.recent import recent_vectors
+        from memshelf.archival.embedding.recent import recent_vectors
 
         return recent_vectors(self._embedder, texts) if texts else np.zeros((0, 0), np.float32)
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import insert, select, update
 
 from memshelf import Memory
-from memshelf.base.schema import history, scopes
+from memshelf.base.store.schema import history, scopes
 
 RUNS = 5
 COMMANDS = [

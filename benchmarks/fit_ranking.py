@@ -14,14 +14,14 @@ from statistics import mean
 import numpy as np
 from datasets_public import Corpus, beam_messages, locomo_facts, locomo_turns
 
-from memshelf.archival.embedders import EmbedderSettings, OnnxModel
-from memshelf.archival.passages import Content, Facts
-from memshelf.archival.pool import Pool
-from memshelf.archival.query import read_query
-from memshelf.archival.ranking import FITTED, WEIGHTS
-from memshelf.archival.signals import complete_signals, read_signals
-from memshelf.archival.vectors import passage_vectors, unit_vectors
-from memshelf.archival.words import terms
+from memshelf.archival.embedding.embedders import EmbedderSettings, OnnxModel
+from memshelf.archival.embedding.vectors import passage_vectors, unit_vectors
+from memshelf.archival.search.pool import Pool
+from memshelf.archival.search.query import read_query
+from memshelf.archival.search.ranking import FITTED, WEIGHTS
+from memshelf.archival.search.signals import complete_signals, read_signals
+from memshelf.archival.storage.record import Content, Facts
+from memshelf.language.terms import terms
 
 UNDATED = datetime(2025, 1, 1, tzinfo=UTC)
 SET_WEIGHT = {"BEAM messages": 5.0, "LoCoMo turns": 1.0}  # of one question; BEAM has few

@@ -21,9 +21,9 @@ from fit_ranking import Remembering, examples_by_half, held_out_weights, load_se
 from measuring import Clock, call, print_table
 
 from memshelf import Memory
-from memshelf.archival import ranking
-from memshelf.archival.vectors import unit_vectors
-from memshelf.archival.words import query_terms
+from memshelf.archival.embedding.vectors import unit_vectors
+from memshelf.archival.search import ranking
+from memshelf.language.terms import query_terms
 
 BLOCKS = {"log": {"limit": 2_000}}
 COLUMNS = {

@@ -13,7 +13,7 @@ import torch
 from transformers import pipeline, set_seed
 
 from memshelf import Memory
-from memshelf.blocks.facts import missing_facts
+from memshelf.language.exact_values import missing_facts
 
 # Each block's first line is pinned.
 BLOCKS = {

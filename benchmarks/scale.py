@@ -24,8 +24,10 @@ from measuring import print_table
 from peers import peak_megabytes, seconds
 
 from memshelf import Memory
-from memshelf.archival import lance, signals, upkeep
-from memshelf.archival.embedders import EmbedderSettings, get_embedder
+from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
+from memshelf.archival.search import signals
+from memshelf.archival.storage import draining as upkeep
+from memshelf.archival.storage import lance
 
 BLOCKS = {"notes": {}}
 QUERIES = 200

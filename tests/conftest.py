@@ -34,7 +34,7 @@ def new_place(tmp_path):
         return lambda: {"store": tempfile.mkdtemp(dir=tmp_path)}
     import psycopg
 
-    from memshelf.archival import shelf
+    from memshelf.archival.upkeep import runtime as shelf
 
     def make():
         while shelf._shelves:  # or the earlier stores' connections would add up

@@ -7,8 +7,8 @@ import pytest
 
 import memshelf
 from memshelf import Memory
-from memshelf.blocks.definitions import load_definitions
-from memshelf.blocks.settings import BlockSettings, Definitions
+from memshelf.blocks.definitions.loading import load_definitions
+from memshelf.blocks.definitions.settings import BlockSettings, Definitions
 from memshelf.tools.catalog import TOOLS
 
 ROOT = Path(__file__).parent.parent

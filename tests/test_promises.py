@@ -11,9 +11,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from sqlalchemy import select
 
 from memshelf import ConfigError, InputError, Memory
-from memshelf.base import schema
+from memshelf.base.store import schema
 from memshelf.base.tokens import encoding
-from memshelf.blocks.entries import split_entries
+from memshelf.blocks.model.entries import split_entries
 
 BLOCKS = {
     "persona": {"read_only": True, "value": "Be kind."},

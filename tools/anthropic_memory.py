@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, cast
 
 from memshelf.base.errors import needs_extra
-from memshelf.blocks.settings import BlockSettings
+from memshelf.blocks.definitions.settings import BlockSettings
 from memshelf.tools.catalog import TOOLS
 from memshelf.tools.memory_files import ROOT, file_commands
 from memshelf.tools.providers import Json

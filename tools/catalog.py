@@ -8,14 +8,14 @@ from pydantic import BeforeValidator, Field
 
 from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.text import check_tags
-from memshelf.blocks import working
-from memshelf.blocks.context.log import ARCHIVED_ROLES, role_tag
-from memshelf.blocks.core import Core
-from memshelf.blocks.handles import BlockHandle, Blocks
-from memshelf.blocks.health import measure
-from memshelf.blocks.settings import Definitions
-from memshelf.blocks.state import TaskState
-from memshelf.blocks.tiers import Entries, locate, parked_passages
+from memshelf.blocks.api import working_set as working
+from memshelf.blocks.api.blocks import BlockHandle, Blocks
+from memshelf.blocks.api.entries import Entries, locate, parked_passages
+from memshelf.blocks.api.health import measure
+from memshelf.blocks.api.task_state import TaskState
+from memshelf.blocks.definitions.settings import Definitions
+from memshelf.blocks.engine.core import Core
+from memshelf.conversations.log import ARCHIVED_ROLES, role_tag
 from memshelf.tools.declaration import Effect, Group, Tool, always
 from memshelf.tools.replies import list_hits, page_of, status_of
 

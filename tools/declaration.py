@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from memshelf.base import limits
 from memshelf.base.errors import InputError, suggest
-from memshelf.blocks.core import Core
-from memshelf.blocks.settings import Definitions
-from memshelf.blocks.validation import explain
+from memshelf.blocks.definitions.settings import Definitions
+from memshelf.blocks.definitions.validation import explain
+from memshelf.blocks.engine.core import Core
 
 Group = Literal["edit", "archive", "size", "manage", "working"]
 Effect = Literal["reads", "adds", "changes"]  # "changes" may take text out of the prompt or the search results

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from memshelf.base.errors import InputError, MemshelfError, NotFoundError, needs_extra
 from memshelf.base.text import printable
-from memshelf.blocks.core import Core
-from memshelf.blocks.handles import BlockHandle
+from memshelf.blocks.api.blocks import BlockHandle
+from memshelf.blocks.engine.core import Core
 from memshelf.tools.declaration import Tool
 from memshelf.tools.source import MemorySource
 from memshelf.tools.toolbox import Choice, Toolbox

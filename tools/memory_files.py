@@ -7,12 +7,12 @@ from pydantic import Field
 
 from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.text import check_text, excerpt
-from memshelf.blocks import edits
-from memshelf.blocks.block import Block, escape
-from memshelf.blocks.core import Core, Write
-from memshelf.blocks.handles import BlockHandle, Blocks
-from memshelf.blocks.outcome import describe
-from memshelf.blocks.renaming import rename
+from memshelf.blocks.api import edits
+from memshelf.blocks.api.blocks import BlockHandle, Blocks
+from memshelf.blocks.api.outcome import describe
+from memshelf.blocks.api.renaming import rename
+from memshelf.blocks.engine.core import Core, Write
+from memshelf.blocks.model.block import Block, escape
 from memshelf.tools.declaration import Tool
 from memshelf.tools.toolbox import Toolbox
 

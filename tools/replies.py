@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from memshelf.archival.passages import Hit, Passage
+from memshelf.archival.storage.record import Hit, Passage
 from memshelf.base.errors import InputError
 from memshelf.base.text import counted, passage_about
-from memshelf.blocks.block import escape
-from memshelf.blocks.core import Core
-from memshelf.blocks.health import Sizes
+from memshelf.blocks.api.health import Sizes
+from memshelf.blocks.engine.core import Core
+from memshelf.blocks.model.block import escape
 
 _SHORTEST_EXCERPT = 400
 _MOST_LINKS = 5

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from memshelf.blocks.core import Core
+from memshelf.blocks.engine.core import Core
 from memshelf.tools.toolbox import Choice, Toolbox
 
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from memshelf.base.errors import InputError, MemshelfError, suggest
 from memshelf.base.text import printable
-from memshelf.blocks.core import Core
+from memshelf.blocks.engine.core import Core
 from memshelf.tools.catalog import SHORT_NAMES, TOOLS, has_writable_text
 from memshelf.tools.declaration import Arguments, Group, Tool
 from memshelf.tools.providers import Json, Provider, declare

@@ -1,11 +1,12 @@
-"""The `memshelf` command. Each module here adds its commands, and imports the library only when one runs."""
+"""The `memshelf` command."""
 
 from importlib import import_module
 from pkgutil import iter_modules
 
+from memshelf.cli import commands
 from memshelf.cli.common import main
 
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
+for _module in iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}")
 
 __all__ = ["main"]

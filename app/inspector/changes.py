@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from memshelf.base.schema import history
+from memshelf.base.store.schema import history
 from memshelf.base.text import passage_about
-from memshelf.blocks.entries import Entry
-from memshelf.blocks.history import Delta
-from memshelf.blocks.moves import describe_action
-from memshelf.blocks.snapshot import View
+from memshelf.blocks.api.moves import describe_action
+from memshelf.blocks.engine.history import Delta
+from memshelf.blocks.engine.snapshot import View
+from memshelf.blocks.model.entries import Entry
 
 LATEST = 500
 LATEST_OF_A_BLOCK = 20  # so that a busy block cannot push a quiet one's changes off the page

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic_core import to_json
 
-from memshelf.inspector.facts import gather
+from memshelf.inspector.page_data import gather
 from memshelf.memory import Memory
 
 _SCRIPTS = ("dom.js", "window.js", "blocks.js", "charts.js", "history.js", "archive.js", "main.js")

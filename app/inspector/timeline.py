@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pydantic_core import from_json
 from sqlalchemy import Connection, func, select
 
-from memshelf.base.schema import history
+from memshelf.base.store.schema import history
 
 STEPS = 200
 _PAGE = 2_000  # revisions

@@ -1,7 +1,7 @@
 """Moving text in and out: backups, Letta's agents, and the files that people already have."""
 
-from memshelf.transfer.adding import add_files
-from memshelf.transfer.export import export_memory
+from memshelf.transfer.backup.export import export_memory
+from memshelf.transfer.files.adding import add_files
 from memshelf.transfer.importing import import_memory
 
 __all__ = ["add_files", "export_memory", "import_memory"]

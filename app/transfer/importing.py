@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from memshelf.archival.lance import LanceArchive
-from memshelf.base.store import Place, open_store
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.base.store.database import Place, open_store
 from memshelf.base.text import check_name
-from memshelf.transfer.agent_file import read_agent_file
-from memshelf.transfer.backup import Backup, is_export
-from memshelf.transfer.export import Contents, Progress
-from memshelf.transfer.files import located_at
-from memshelf.transfer.letta_code import read_memory_folder
-from memshelf.transfer.moving_in import Imported, move_in
-from memshelf.transfer.restore import restore
+from memshelf.transfer.backup.export import Contents, Progress
+from memshelf.transfer.backup.reader import Backup, is_export
+from memshelf.transfer.backup.restore import restore
+from memshelf.transfer.files.disk import located_at
+from memshelf.transfer.letta.agent_file import read_agent_file
+from memshelf.transfer.letta.code_folder import read_memory_folder
+from memshelf.transfer.letta.importing import Imported, move_in
 
 
 def import_memory(

@@ -9,7 +9,9 @@ from click.testing import CliRunner
 
 from memshelf import InputError, Memory
 from memshelf.cli import main
-from memshelf.transfer import add_files, adding, files
+from memshelf.transfer import add_files
+from memshelf.transfer.files import adding
+from memshelf.transfer.files import disk as files
 
 TABLE = """text,date,author,tags,importance
 "Zoë ordered the café’s crème brûlée, twice.",2024-03-04,Ada,"food,orders",0.75

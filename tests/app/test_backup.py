@@ -17,11 +17,12 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from memshelf import InputError, Memory, MemshelfError, StoreError
-from memshelf.base import schema
-from memshelf.base.store import Store, open_store
+from memshelf.admin.purge import Target, purge
+from memshelf.base.store import schema
+from memshelf.base.store.database import Store, open_store
 from memshelf.cli import main
-from memshelf.purge import Target, purge
-from memshelf.transfer import export_memory, import_memory, rows
+from memshelf.transfer import export_memory, import_memory
+from memshelf.transfer.backup import rows
 
 DEFINITIONS = {
     "embedder": "none",
@@ -254,7 +255,8 @@ def test_a_store_that_was_only_opened_counts_as_empty(memory, backup, tmp_path, 
 def test_a_killed_import_leaves_nothing_and_can_be_run_again(backup, place, tmp_path):
     script = """
 import os, sys
-from memshelf.transfer import importing, restore
+from memshelf.transfer import importing
+from memshelf.transfer.backup import restore
 flush = restore._Inserts.flush
 restore._Inserts.flush = lambda self: (flush(self), os.kill(os.getpid(), 9))
 importing.import_memory(*sys.argv[1:])

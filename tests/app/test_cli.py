@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from memshelf import Memory
 from memshelf.cli import main
-from memshelf.cli.starting import TEMPLATES
+from memshelf.cli.commands.start import TEMPLATES
 
 HOSTILE = "[bold red]x[/] [/oops] :smile: \x1b[2J\x1b]0;title\x07"
 

@@ -7,7 +7,7 @@ import stat
 import pytest
 from sqlalchemy import insert, select
 
-from memshelf.base.schema import history
+from memshelf.base.store.schema import history
 from memshelf.inspector.page import build_page, write_page
 from memshelf.inspector.timeline import STEPS
 

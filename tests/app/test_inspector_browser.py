@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from memshelf import Memory
-from memshelf.demo.play import play
+from memshelf.cli.demo.play import play
 from memshelf.inspector.page import write_page
 
 pytestmark = pytest.mark.services

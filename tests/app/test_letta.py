@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memshelf import InputError, Memory
-from memshelf.blocks.definitions import load_definitions
+from memshelf.blocks.definitions.loading import load_definitions
 from memshelf.transfer import import_memory
-from memshelf.transfer.letta_definitions import as_yaml
+from memshelf.transfer.letta.definitions import as_yaml
 
 
 @pytest.fixture(autouse=True)

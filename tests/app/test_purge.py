@@ -10,8 +10,9 @@ from lance.file import LanceFileReader
 from sqlalchemy import select
 
 from memshelf import InputError, NotFoundError, StoreError
-from memshelf.archival import lance, rebuild
-from memshelf.base import schema
+from memshelf.archival.storage import lance
+from memshelf.archival.upkeep import rebuild
+from memshelf.base.store import schema
 from memshelf.cli import main
 
 WORD = "zanzibarquux"
@@ -265,7 +266,8 @@ def test_a_killed_purge_is_finished_later(open_memory, place, traces, step, fini
     assert len(memory.archive.search("vault")) == 2
     code = f"""
 import os, sys
-from memshelf.archival import lance, rebuild
+from memshelf.archival.storage import lance
+from memshelf.archival.upkeep import rebuild
 from memshelf.cli import main
 {step} = lambda *_: os._exit(9)
 main(["purge", {passage_id!r}, "--yes", *sys.argv[1:]])

@@ -10,10 +10,13 @@ from click.testing import CliRunner
 from sqlalchemy import update
 
 from memshelf import ConfigError, ModelError, StoreError
-from memshelf.archival import lance, rebuild, shelf
-from memshelf.archival.lance import LanceArchive
-from memshelf.base import schema
-from memshelf.base.store import Store, set_fact
+from memshelf.archival.storage import lance
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.upkeep import rebuild
+from memshelf.archival.upkeep import runtime as shelf
+from memshelf.base.store import schema
+from memshelf.base.store.database import Store
+from memshelf.base.store.properties import set_property
 from memshelf.cli import main
 
 KEYWORDS = {"embedder": "none", "blocks": {"notes": {}}}
@@ -119,7 +122,7 @@ def test_a_store_restored_from_before_a_purge_finds_its_text_in_the_new_table(fi
     old = archive_of(filled).table_name()
     filled.purge(text="pears")
     with filled.core.store.write() as connection:
-        set_fact(connection, lance.TABLE_FACT, old)
+        set_property(connection, lance.TABLE_PROPERTY, old)
     assert {finding.mended for finding in filled.doctor()} == {True}
     assert texts(filled) == ["apples", "plums"] and filled.doctor() == []
 
@@ -167,7 +170,7 @@ def test_a_damaged_sqlite_index_is_rebuilt_and_a_ruined_file_is_named(tmp_path):
 
 def test_a_store_of_a_newer_format_is_refused(open_memory, place):
     with open_memory().core.store.write() as connection:
-        set_fact(connection, "format", str(schema.FORMAT + 1))
+        set_property(connection, "format", str(schema.FORMAT + 1))
     with pytest.raises(StoreError, match="Upgrade memshelf"):
         Store(str(place["store"]))
 

@@ -5,7 +5,7 @@ import rich
 from rich.cells import cell_len
 from rich.console import Console
 
-from memshelf.blocks.health import health_of
+from memshelf.blocks.api.health import health_of
 
 
 def signs(memory):

@@ -3,9 +3,9 @@ from datetime import UTC
 import pytest
 
 from memshelf.archival.archive import Archive
-from memshelf.archival.embedders import EmbedderSettings, get_embedder
-from memshelf.base.scopes import agent_scope, create_scope, shared_scope
-from memshelf.base.store import open_store
+from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
+from memshelf.base.store.database import open_store
+from memshelf.base.store.owners import agent_scope, create_scope, shared_scope
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from memshelf.archival.embedders import EmbedderSettings
-from memshelf.archival.reading import stream_passages
+from memshelf.archival.embedding.embedders import EmbedderSettings
+from memshelf.archival.storage.reading import stream_passages
 from memshelf.base.errors import InputError, NotFoundError
 
 NO_MODEL = EmbedderSettings("none")
@@ -85,7 +85,7 @@ def test_agents_with_like_names_touch_only_their_own(open_archive):
 
 
 def test_a_shared_blocks_passages_are_found_by_each_of_its_agents(open_archive, store):
-    from memshelf.archival.inbox import NewPassage, add_passages
+    from memshelf.archival.storage.inbox import NewPassage, add_passages
 
     one, other = open_archive("one", shared=["team"]), open_archive("other", shared=["team"])
     shared = NewPassage("Releases are on Friday.", block="team")

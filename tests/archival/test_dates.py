@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memshelf.archival.dates import named_spans, parse_timeframe
 from memshelf.base.clock import to_datetime
 from memshelf.base.errors import InputError
+from memshelf.language.dates.spans import named_spans, parse_timeframe
 
 NOW = datetime(2026, 3, 4, 9, tzinfo=UTC)  # a Wednesday
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-from memshelf.archival.embedders import EmbedderSettings, OnnxModel, get_embedder
-from memshelf.archival.vectors import chunks, unit_vectors
+from memshelf.archival.embedding.embedders import EmbedderSettings, OnnxModel, get_embedder
+from memshelf.archival.embedding.vectors import chunks, unit_vectors
 from memshelf.base.errors import ConfigError, ModelError
 
 TORCH = EmbedderSettings("sentence-transformers")

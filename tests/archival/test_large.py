@@ -4,8 +4,11 @@ from itertools import permutations
 
 import pytest
 
-from memshelf.archival import candidates, index, lance, shelf, signals, upkeep
-from memshelf.archival.embedders import EmbedderSettings
+from memshelf.archival.embedding.embedders import EmbedderSettings
+from memshelf.archival.search import candidates, index, signals
+from memshelf.archival.storage import draining as upkeep
+from memshelf.archival.storage import lance
+from memshelf.archival.upkeep import runtime as shelf
 
 NEEDLES = ["She cannot eat peanuts.", "会议改到星期四下午", "Will shipped it 🎉"]
 

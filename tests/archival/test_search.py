@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from memshelf.archival.embedders import EmbedderSettings
-from memshelf.archival.passages import Passage
+from memshelf.archival.embedding.embedders import EmbedderSettings
+from memshelf.archival.storage.record import Passage
 from memshelf.base.errors import InputError
 
 NO_MODEL = EmbedderSettings("none")

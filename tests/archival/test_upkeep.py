@@ -8,20 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
-from memshelf.archival import cache, search, shelf, worker
-from memshelf.archival.embedders import EmbedderSettings
-from memshelf.archival.lance import LanceArchive
+from memshelf.archival.embedding.embedders import EmbedderSettings
+from memshelf.archival.search import searcher as search
+from memshelf.archival.storage import cache
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.upkeep import runtime as shelf
+from memshelf.archival.upkeep import worker
 from memshelf.base.errors import ConfigError, StoreError
-from memshelf.base.schema import passages, scopes
+from memshelf.base.store.schema import passages, scopes
 
 NO_MODEL = EmbedderSettings("none")
 OPEN = """
 import os, sys
 from datetime import UTC
 from memshelf.archival.archive import Archive
-from memshelf.archival.embedders import EmbedderSettings, get_embedder
+from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
 from memshelf.base.clock import system_clock
-from memshelf.base.store import open_store
+from memshelf.base.store.database import open_store
 archive = Archive(open_store(sys.argv[1]), scopes=["agent:default"], location=sys.argv[2] or None,
                   embedder=get_embedder(EmbedderSettings()), clock=system_clock, zone=UTC, before_read=lambda: None)
 """
@@ -57,7 +60,7 @@ def test_another_processs_insert_is_found_at_once_and_cost_it_no_model(archive, 
 def test_a_kill_between_lancedb_and_the_inbox_repeats_nothing(archive, in_another_process, store, place):
     archive.insert_many(["apples", "pears"])
     code = """
-from memshelf.archival.lance import LanceArchive
+from memshelf.archival.storage.lance import LanceArchive
 add = LanceArchive.add
 LanceArchive.add = lambda *arguments: add(*arguments) or os._exit(9)
 archive.maintain()

@@ -1,8 +1,8 @@
 import pytest
 
-from memshelf.blocks.condense import rethink_prompt, usable_answer
-from memshelf.blocks.facts import missing_facts
-from memshelf.blocks.repeats import redundant
+from memshelf.language.condensing import rethink_prompt, usable_answer
+from memshelf.language.exact_values import missing_facts
+from memshelf.language.repeats import redundant
 
 OLD = """The customer, Ada Lovelace, can be reached at ada@example.com.
 Invoice INV-42 for $1,200 is due on 2024-05-31, as was mentioned before.

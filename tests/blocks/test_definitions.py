@@ -1,7 +1,7 @@
 import pytest
 
 from memshelf import ConfigError, DoesNotFitError, InputError
-from memshelf.blocks.definitions import load_definitions
+from memshelf.blocks.definitions.loading import load_definitions
 
 
 @pytest.fixture

@@ -3,7 +3,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from memshelf.blocks.lines import headings_of, is_chatter, is_finished, is_heading, leading_date
+from memshelf.language.chatter import is_chatter
+from memshelf.language.dates.leading import leading_date
+from memshelf.language.markdown import headings_of, is_heading
+from memshelf.language.tasks import is_finished
 
 WRITTEN = datetime(2024, 6, 10, tzinfo=UTC).timestamp()
 

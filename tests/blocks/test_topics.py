@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import yaml
 
-from memshelf.archival.embedders import EmbedderSettings, get_embedder
-from memshelf.blocks.topics import find_topics
+from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
+from memshelf.language.topics.finding import find_topics
 
 
 def samples(name):

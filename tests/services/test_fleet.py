@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from memshelf import Memory, StoreError
-from memshelf.archival.lance import LanceArchive
+from memshelf.archival.storage.lance import LanceArchive
 
 pytestmark = pytest.mark.services
 

@@ -13,10 +13,10 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from memshelf import Memory, MemshelfError, StoreError
-from memshelf.archival import shelf
-from memshelf.archival.lance import LanceArchive
-from memshelf.base.schema import scopes
-from memshelf.base.store import Store
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.upkeep import runtime as shelf
+from memshelf.base.store.database import Store
+from memshelf.base.store.schema import scopes
 from memshelf.cli import main
 
 pytestmark = pytest.mark.services

@@ -1,0 +1,1 @@
+"""What an operator uses: the size report, purge and doctor."""

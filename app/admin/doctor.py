@@ -1,0 +1,93 @@
+"""Checks a whole store, and mends what it can. It needs no definitions and no model."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+
+from sqlalchemy import select
+
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.upkeep.checkup import ArchiveCheckup, Finding, mendable
+from memshelf.archival.upkeep.rebuild import Track, finish_purge, purge_is_unfinished
+from memshelf.base.errors import StoreError
+from memshelf.base.store.database import Store
+from memshelf.base.store.engines import DATABASE_FILE
+from memshelf.base.store.schema import scopes
+from memshelf.blocks.engine.erasure import read_blocks
+from memshelf.blocks.engine.snapshot import stored_definitions
+
+_UNDECODABLE = (ValueError, TypeError, KeyError)
+_RESTORE = "Restore the store from a backup, or export what can still be read."
+
+
+def doctor(
+    store: Store, location: str | None, *, mend: bool = True, drop_lost: bool = False, track: Track | None = None
+) -> list[Finding]:
+    """What is wrong, or was. With `drop_lost`, passages whose text is nowhere are taken off the store's list."""
+    lance = LanceArchive(store, location)
+    damage = list(_check_database(store, mend))
+    if not all(finding.mended for finding in damage):
+        return damage  # the archive must not be mended to agree with a damaged list
+    findings = [*damage, *_check_privacy(store, mend), *_check_blocks(store)]
+    with store.maintainer():
+        findings += ArchiveCheckup(store, lance, mend, drop_lost, partial(_entry_texts, store), track).run()
+        if purge_is_unfinished(store):
+            problem = "A purge was cut short, so its text may still be in the files."
+            try:
+                if mend:
+                    finish_purge(store, lance, track)
+                findings.append(mendable(problem, "finish it", mend))
+            except StoreError as error:
+                findings.append(Finding(problem, str(error)))
+    return findings
+
+
+def _check_database(store: Store, mend: bool) -> Iterator[Finding]:
+    """SQLite's own check. PostgreSQL has tools of its own, for its operator."""
+
+    def first_fault() -> str | None:
+        with store.read() as connection:
+            verdict = str(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar())
+        return None if verdict == "ok" else " ".join(verdict.split())
+
+    if store.folder is None or (fault := first_fault()) is None:
+        return
+    problem = f"{DATABASE_FILE} is damaged: {fault}."
+    if "index" in fault and mend:
+        with store.write() as connection:
+            connection.exec_driver_sql("REINDEX")
+    if "index" in fault and (not mend or first_fault() is None):
+        yield mendable(problem, "rebuild its indexes", mend)
+    else:
+        yield Finding(problem, _RESTORE)
+
+
+def _check_privacy(store: Store, mend: bool) -> Iterator[Finding]:
+    if store.folder is None or os.name != "posix" or not store.folder.stat().st_mode & 0o007:
+        return
+    # The folder may be the user's own, with other things in it, so only memshelf's files are touched.
+    ours = [path for name in (f"{DATABASE_FILE}*", "archive", "cache") for path in store.folder.glob(name)]
+    if exposed := [path for path in ours if path.stat().st_mode & 0o007]:
+        for path in exposed if mend else ():
+            path.chmod(path.stat().st_mode & ~0o007)
+        yield mendable(f"Every user of this machine can read {exposed[0]}.", "close the store's files to them", mend)
+
+
+def _check_blocks(store: Store) -> Iterator[Finding]:
+    with store.snapshot() as connection:
+        for scope in connection.scalars(select(scopes.c.name)).all():
+            try:
+                stored_definitions(connection, scope)
+                read_blocks(connection, scope)
+            except _UNDECODABLE:
+                yield Finding(f"A block of {scope}, its history or its definitions cannot be decoded.", _RESTORE)
+
+
+def _entry_texts(store: Store, scope: str) -> dict[str, str]:
+    """A passage that was ever in a block is in that block's history, under the same id."""
+    try:
+        with store.read() as connection:
+            entries = [entry for stored in read_blocks(connection, scope) for entry in stored.entries()]
+    except _UNDECODABLE:
+        return {}
+    return {entry.id: entry.text for entry in entries}

@@ -1,0 +1,1 @@
+"""Each module adds its commands to `main`, and imports the library only when one runs."""

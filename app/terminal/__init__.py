@@ -1,1 +1,0 @@
-"""Draws reports, hits and changes with rich."""

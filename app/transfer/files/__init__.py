@@ -1,0 +1,1 @@
+"""Adding text, Markdown, JSON and CSV files to the archive."""

@@ -1,0 +1,171 @@
+"""Adds files to the archive. All are read and checked first, so a bad one changes nothing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+from sqlalchemy import select
+
+from memshelf.archival.storage.inbox import NewPassage, add_passages
+from memshelf.base.errors import InputError
+from memshelf.base.store.schema import passages
+from memshelf.base.text import check_tags, counted
+from memshelf.blocks.definitions.validation import setting_name
+from memshelf.blocks.engine.core import Core
+from memshelf.memory import Memory
+from memshelf.transfer.backup.export import Progress
+from memshelf.transfer.files.columns import Item, Reading, read_records
+from memshelf.transfer.files.disk import decode, files_in, located_at, some_of
+from memshelf.transfer.files.documents import markdown_items, text_items
+from memshelf.transfer.files.tables import csv_records, json_records
+
+MOST_TOTAL_BYTES = 200_000_000  # of all the files in one call
+MOST_PASSAGES = 1_000_000
+
+FORMATS = {
+    ".txt": "text",
+    ".text": "text",
+    ".rst": "text",
+    ".log": "text",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+}
+
+Source = str | os.PathLike[str] | IO[bytes]
+
+_BATCH = 2_000
+
+
+@dataclass
+class Batch:
+    """Passages that have been read and checked, and what the user should know about the reading."""
+
+    passages: list[NewPassage] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    typed: set[str] = field(default_factory=set)  # ids of those given by hand, which come back if they were hidden
+
+
+@dataclass(frozen=True)
+class Added:
+    ids: list[str]  # of every passage in the files, in order
+    new: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        distinct = len(set(self.ids))
+        others = {"there already": distinct - self.new, "the same as another": len(self.ids) - distinct}
+        parts = [f"{count:,} {what}" for what, count in others.items() if count]
+        return "; ".join([f"Added {counted(self.new, 'passage')}", *parts]) + "."
+
+
+def add_files(memory: Memory, *sources: Source, tags: str | Iterable[str] | None = None, **reading: Any) -> Added:
+    """Add files and folders to the archive. `reading` takes the fields of `Reading`."""
+    return store_batch(memory.core, read_sources(memory.core, sources, Reading(**reading), {"tags": check_tags(tags)}))
+
+
+def read_sources(core: Core, sources: Iterable[Source], reading: Reading, given: dict[str, Any]) -> Batch:
+    """`given` holds `insert`'s arguments for passages that have none of their own. Its tags go on all."""
+    batch = Batch()
+    for source, name in _files(sources, reading, batch.notes):
+        notes: list[str] = []
+        with located_at(name if isinstance(source, Path) else "The input"):
+            for item in _items(source, reading, notes):
+                with located_at(item.where):
+                    batch.passages.append(_passage(core, item, name, given))
+                if len(batch.passages) > MOST_PASSAGES:
+                    raise InputError(f"This makes over {MOST_PASSAGES:,} passages. Add less at a time.")
+        batch.notes += [f"{name}: {note}" if name else note for note in notes]
+    return batch
+
+
+def store_batch(core: Core, batch: Batch, progress: Progress | None = None) -> Added:
+    """Short transactions keep other writers going. If this is cut off, running it again adds the rest."""
+    core.open()
+    new, scope = 0, core.view.own
+    for start in range(0, len(batch.passages), _BATCH):
+        some = batch.passages[start : start + _BATCH]
+        ids = {passage.id for passage in some}
+        query = select(passages.c.id, passages.c.tags, passages.c.forgotten, passages.c.expires)
+        with core.store.write() as connection:
+            rows = connection.execute(query.where(passages.c.scope == scope, passages.c.id.in_(ids)))
+            found = {row.id: row for row in rows}
+            known = {id: row for id, row in found.items() if id not in batch.typed}
+            # A repeat only brings its new tags. What was forgotten since the last run stays forgotten.
+            wanted = [
+                passage if row is None else replace(passage, expires=row.expires, metadata={})
+                for passage in some
+                if (row := known.get(passage.id)) is None
+                or not (row.forgotten or set(passage.tags) <= set(json.loads(row.tags)))
+            ]
+            if wanted:
+                add_passages(connection, scope, wanted, core.now())
+        new += len(ids - found.keys())
+        if progress:
+            progress(len(some))
+    core.archive.nudge()
+    return Added([passage.id for passage in batch.passages], new, batch.notes)
+
+
+def _files(sources: Iterable[Source], reading: Reading, notes: list[str]) -> Sequence[tuple[Path | IO[bytes], str]]:
+    found: list[tuple[Path | IO[bytes], str]] = []
+    size = 0
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            found.append((source, ""))
+            continue
+        with located_at(path := Path(source).expanduser()):
+            files = [path]
+            if path.is_dir():
+                every, links = files_in(path)
+                files = [file for file in every if file.suffix.lower() in FORMATS]
+                if others := sorted({*every, *links} - {*files}):
+                    names = some_of([file.relative_to(path) for file in others])
+                    notes.append(f"{path}: Left out as links or other kinds of file: {names}.")
+            size += sum(file.stat().st_size for file in files)
+            if size > MOST_TOTAL_BYTES:
+                raise InputError(f"The files come to over {MOST_TOTAL_BYTES:,} bytes. Add less at a time.")
+        found += [(file, str(file)) for file in files]
+    return found
+
+
+def _items(source: Path | IO[bytes], reading: Reading, notes: list[str]) -> Iterator[Item]:
+    suffix = source.suffix.lower() if isinstance(source, Path) else ""
+    kind = reading.format or (FORMATS.get(suffix) if suffix else "text")
+    if kind not in FORMATS.values():
+        advice = "Give it to `memshelf import`." if suffix == ".af" else "If it is one of those, give --format."
+        raise InputError(f"Only text, Markdown, JSON, JSON Lines and CSV can be added. {advice}")
+    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+        text = decode(file, reading.encoding, notes)
+    if not text.strip():
+        notes.append("It is empty.")
+    if kind in ("text", "markdown"):
+        return text_items(text) if kind == "text" else markdown_items(text, reading)
+    if kind == "csv":
+        records = csv_records(text, replace(reading, separator=reading.separator or {".tsv": "\t"}.get(suffix)), notes)
+    else:
+        records = json_records(text, lines=kind == "jsonl")
+    return read_records(records, reading, notes)
+
+
+def _passage(core: Core, item: Item, name: str, given: dict[str, Any]) -> NewPassage:
+    arguments = given | item.arguments
+    arguments["tags"] = [*item.arguments.get("tags", ()), *given.get("tags", ())]
+    # The file's name is no part of the id, so that a folder can be moved and added again.
+    source = {"source": name.encode(errors="replace").decode()} if name else {}
+    passage = core.archive.prepare(**arguments | {"metadata": source | arguments.get("metadata", {})})
+    if not item.details:
+        return passage
+    identity = json.dumps(
+        [passage.id, {setting_name(key): value for key, value in item.details.items()}], sort_keys=True
+    )
+    return replace(passage, fixed_id=hashlib.blake2b(identity.encode(), digest_size=8).hexdigest())

@@ -1,0 +1,1 @@
+"""Importing Letta's agent files and memory folders."""

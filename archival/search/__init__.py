@@ -1,0 +1,1 @@
+"""Ranking passages against a query."""

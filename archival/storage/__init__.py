@@ -1,0 +1,1 @@
+"""Where records and their text are kept: SQL, the inbox, LanceDB and the cache files."""

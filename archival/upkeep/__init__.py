@@ -1,0 +1,1 @@
+"""Work on the whole archive: the background worker, rebuilding and checking."""

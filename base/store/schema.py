@@ -1,0 +1,162 @@
+"""The SQL tables. Times are seconds since the epoch; structured values are JSON text."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+FORMAT = 1
+
+tables = MetaData()
+
+
+def _key(name: str) -> Column[str]:
+    return Column(name, Text, primary_key=True)
+
+
+def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, default=default)
+
+
+# The format, the embedder and the like. Every release looks for the format here, so this table keeps its first name.
+properties = Table("facts", tables, _key("name"), _required("value", Text))
+
+# One row for each owner of data: an agent, a shared block, or a job. Writers lock it. Its counters
+# only move under that lock, so unlike a sequence's numbers they always commit in order.
+scopes = Table(
+    "scopes",
+    tables,
+    _key("name"),
+    Column("agent", Text, index=True),  # null for a shared block
+    _required("epoch", Text),  # random; a new one tells every process to drop what it has cached
+    _required("revision", BigInteger, 0),  # of the blocks
+    _required("passage_revision", BigInteger, 0),
+    Column("definitions", Text),
+    Column("budget", BigInteger),  # set for an agent that has shared blocks
+    _required("size", BigInteger, 0),  # bytes rendered from this scope: an upper bound on its tokens
+)
+
+blocks = Table(
+    "blocks",
+    tables,
+    _key("scope"),
+    _key("label"),
+    _required("revision", BigInteger),
+    _required("header", Text),
+    _required("entries", Text),
+)
+
+# One row for each block that a write changed. It holds the difference, never the whole block.
+history = Table(
+    "history",
+    tables,
+    _key("scope"),
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    _key("label"),
+    _required("at", Double),
+    _required("agent", Text),
+    _required("cause", Text),
+    _required("characters", Integer),
+    _required("undoable", Boolean),
+    _required("delta", Text),
+    Index("history_by_block", "scope", "label", "undoable", "revision"),
+)
+
+# The small facts about every passage. Its text and vectors are in the inbox, and later in LanceDB.
+passages = Table(
+    "passages",
+    tables,
+    _key("scope"),
+    _key("id"),
+    _required("position", BigInteger),  # the passage revision that added it
+    _required("revision", BigInteger),  # the passage revision that last changed it
+    _required("at", Double),
+    Column("author", Text),
+    Column("block", Text),
+    Column("conversation", Text),
+    _required("tags", Text),
+    _required("metadata", Text),
+    _required("importance", Double),
+    Column("expires", Double),
+    _required("forgotten", Boolean, False),
+    _required("uses", Double, 0.0),  # as of used_at; see archival.usage
+    _required("used_at", Double, 0.0),
+    Index("passages_by_revision", "scope", "revision"),
+    Index("passages_by_position", "scope", "position"),
+)
+
+inbox = Table(
+    "inbox",
+    tables,
+    _key("scope"),
+    _key("id"),
+    _required("queued_at", Double),
+    _required("text", Text),
+    Column("vectors", LargeBinary),  # null until embedded
+)
+
+# Each link is stored in both directions.
+links = Table("links", tables, _key("scope"), _key("id"), _key("other_id"))
+
+# One row for each conversation. Writers lock the agent's scope first.
+conversations = Table(
+    "conversations",
+    tables,
+    _key("scope"),
+    _key("id"),
+    _required("updated_at", Double),
+    _required("length", BigInteger, 0),  # the last message's position; they count from 1
+    _required("turn", BigInteger, 0),  # the last user message's position
+    _required("awaiting", Text, "{}"),  # the tool calls that have no result yet
+    _required("revision", BigInteger, 0),  # moves whenever a request or a purge changes the columns below
+    _required("asked", BigInteger, 0),  # the length at the last request
+    _required("start", BigInteger, 1),  # earlier messages are pruned
+    _required("options", Text, "{}"),  # the host's system prompt and tools
+    Column("binding", Text),  # the frame that the next reply answers, if that is certain
+    # These three hold copies of other text. With no frame, the next request builds one.
+    Column("frame", Text),
+    Column("seen", Text),  # each block as the model last saw it
+    Column("summary", Text),
+)
+
+# The log: every message as it was given. Pruning never touches it.
+messages = Table(
+    "messages",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    _required("turn", BigInteger),  # the position of the user message that opened its turn, or 0
+    _required("at", Double),
+    _required("role", Text),
+    _required("body", Text),
+    Column("passage", Text),  # the id of its text in the archive
+    Column("memory_calls", Text),  # ids of its calls to memory tools, or of their results: these copy stored text
+    Column("binding", Text),  # the frame that its thinking is bound to
+)
+
+# Retrieved knowledge and changes to blocks, shown beside a message until the next pruning.
+inserts = Table(
+    "inserts",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    _required("position", BigInteger),
+    _required("inside", Boolean),  # that message, or else after it
+    _required("source", Text),
+    _required("text", Text),
+    _required("passages", Text),
+)
+
+prunings = Table(
+    "prunings",
+    tables,
+    _key("scope"),
+    _key("conversation"),
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    _required("at", Double),
+    _required("first", BigInteger),  # the position of the first message to leave
+    _required("messages", BigInteger),
+    _required("strategy", Text),
+    _required("reason", Text),
+)

@@ -1,0 +1,1 @@
+"""What callers use: blocks, entries, the archive, the working set and task state."""

@@ -1,0 +1,1 @@
+"""The YAML that defines an agent's blocks."""

@@ -1,0 +1,1 @@
+"""Reads blocks from the store, and runs each write as one transaction."""

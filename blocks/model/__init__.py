@@ -1,0 +1,1 @@
+"""Blocks and drafts as plain values. Nothing here touches a store."""

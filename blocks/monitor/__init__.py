@@ -1,0 +1,1 @@
+"""Makes a draft fit, with a file for each action."""

@@ -1,0 +1,1 @@
+"""Dates and spans of time, as people write them."""

@@ -1,0 +1,1 @@
+"""Serving the MCP server over HTTP."""
