@@ -13,7 +13,7 @@ import torch
 from transformers import pipeline, set_seed
 
 from memshelf import Memory
-from memshelf.language.exact_values import missing_facts
+from memshelf.language.exact_values import missing_values
 
 # Each block's first line is pinned.
 BLOCKS = {
@@ -83,7 +83,7 @@ def trial(label: str, lines: list[str], llm, show: bool) -> dict[str, int]:
             "Found in the archive": len(found),
             "Lost": len(gone) - len(found),
             "Pins lost": lines[0] in gone,
-            "Invented ids or amounts": len(missing_facts(after, before)),
+            "Invented ids or amounts": len(missing_values(after, before)),
             "Failed undos": block.value != before,
         }
 

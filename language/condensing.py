@@ -6,7 +6,7 @@ import zlib
 from hashlib import sha256
 
 from memshelf.language.chatter import is_chatter
-from memshelf.language.exact_values import missing_facts
+from memshelf.language.exact_values import missing_values
 from memshelf.language.markdown import is_heading
 from memshelf.language.words import stems_of
 
@@ -136,6 +136,6 @@ def _packed(text: str) -> int:
 
 def _is_grounded(text: str, old: str) -> bool:
     stems = set(stems_of(text))
-    if not stems and not missing_facts(text, ""):
+    if not stems and not missing_values(text, ""):
         return False
-    return len(stems.intersection(stems_of(old))) >= _GROUNDED * len(stems) and not missing_facts(text, old)
+    return len(stems.intersection(stems_of(old))) >= _GROUNDED * len(stems) and not missing_values(text, old)

@@ -69,7 +69,7 @@ def _facts(text: str) -> Iterator[tuple[str, str, list[str]]]:
             yield written, value, numbers
 
 
-def missing_facts(old: str, new: str) -> list[str]:
+def missing_values(old: str, new: str) -> list[str]:
     """The ids, amounts, addresses and dates in `old` that `new` lacks, in order, once each."""
     present = {known for _, value, vaguer in _facts(new) for known in (value, *vaguer)}
     words = set(re.findall(r"[a-z]+", new.casefold()))

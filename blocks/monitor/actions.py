@@ -8,7 +8,7 @@ from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import ActionKind, Draft
 from memshelf.blocks.model.entries import Entry, split_entries
 from memshelf.blocks.monitor.rotate import movable, oldest_first
-from memshelf.language.exact_values import missing_facts
+from memshelf.language.exact_values import missing_values
 from memshelf.language.repeats import redundant
 from memshelf.language.tasks import is_finished
 from memshelf.language.topics.finding import Topic
@@ -166,6 +166,6 @@ def replace_text(draft: Draft, label: str, text: str, reason: str) -> None:
     draft.archive(block, draft.write(label, text), "rethink", reason)
     if pinned:
         draft.notes.append("Pinned entries were kept.")
-    if facts := missing_facts(block.value, text):
+    if facts := missing_values(block.value, text):
         more = f" and {len(facts) - _FACTS_NAMED} more" if len(facts) > _FACTS_NAMED else ""
         draft.notes.append(f"No longer in {label}, but in the archive: {', '.join(facts[:_FACTS_NAMED])}{more}.")

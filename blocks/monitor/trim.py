@@ -14,7 +14,7 @@ from memshelf.blocks.definitions.settings import FieldType
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
 from memshelf.blocks.monitor.actions import room_of
-from memshelf.language.exact_values import missing_facts
+from memshelf.language.exact_values import missing_values
 
 _TYPES: dict[FieldType, Any] = {
     "text": str,
@@ -90,7 +90,7 @@ def _trimmed(text: str, length: int, passage_id: str) -> str:
     start = text[:length]
     if length < len(text) and not text[length].isspace():
         last_word = start.rpartition(" ")[2]
-        if " " in start or missing_facts(last_word, ""):
+        if " " in start or missing_values(last_word, ""):
             start = start.removesuffix(last_word)
     return f"{start.rstrip()}… [archived {passage_id}]"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from memshelf.language.condensing import rethink_prompt, usable_answer
-from memshelf.language.exact_values import missing_facts
+from memshelf.language.exact_values import missing_values
 from memshelf.language.repeats import redundant
 
 OLD = """The customer, Ada Lovelace, can be reached at ada@example.com.
@@ -144,11 +144,11 @@ def test_chinese():
     assert usable_answer(old, f"好的，以下是精简后的内容：\n{short}\n希望对您有帮助！", prompt) == short
     for answer in ["请提供需要精简的文本。", "今天天气很好，适合散步。", "订单A-1024的金额是6000元。", "邮件联系" * 9]:
         assert usable_answer(old, answer, prompt) is None
-    assert missing_facts(old, short) == ["2024年5月31日"]
+    assert missing_values(old, short) == ["2024年5月31日"]
 
 
-def test_missing_facts_come_in_order_and_once():
-    assert missing_facts(f"{OLD}\n{OLD}", "PostgreSQL 150") == [
+def test_missing_values_come_in_order_and_once():
+    assert missing_values(f"{OLD}\n{OLD}", "PostgreSQL 150") == [
         "ada@example.com",
         "INV-42",
         "$1,200",
@@ -156,8 +156,8 @@ def test_missing_facts_come_in_order_and_once():
         "15",
     ]
     old = "Call +1 555 0100 at 14:30 on 3 June about v1.2.3, 15% and https://example.com/a."
-    assert missing_facts(old, "") == ["+1 555 0100", "14:30", "3 June", "v1.2.3", "15%", "https://example.com/a"]
+    assert missing_values(old, "") == ["+1 555 0100", "14:30", "3 June", "v1.2.3", "15%", "https://example.com/a"]
 
 
 def test_a_fact_spelled_another_way_is_not_missing():
-    assert missing_facts("$1,200 by 2024-05-31, 3 seats, #77", "1200 USD by May 31, 2024, three seats, ticket 77") == []
+    assert missing_values("$1,200 by 2024-05-31, 3 seats, #77", "1200 USD by May 31, 2024, three seats, ticket 77") == []
