@@ -59,6 +59,9 @@ class Store:
     def __init__(self, place: str, *, create: bool = True) -> None:
         self.folder = None if names_a_server(place) else Path(place)
         self.name = place if self.folder else postgres_url(place).set(query={}).render_as_string()
+        # Changes whenever the data may have been swapped under this process, as by restoring a backup. Whatever is
+        # cached from the store is keyed by it. A connection in use has it as `connection.info["generation"]`.
+        self.generation = 0
         self._begin_process()
         with self._in_use(), self._explained():
             if not create and self.was_removed():
@@ -76,6 +79,7 @@ class Store:
             self._begin_process()
             self._engine.dispose(close=False)
         with self._in_use(), self._explained(), self._engine.connect() as connection:
+            connection.info["generation"] = self.generation
             yield connection
 
     @contextmanager
