@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import groupby
+from typing import Literal
 
 from Stemmer import Stemmer
 
@@ -17,6 +19,8 @@ _ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _IDENTIFIER = re.compile(r"\d{3}|[@_]|[a-z]-?\d")
 _LONGEST_TERM = 200
+# Combining marks are neither ASCII nor letters. Two half-width Japanese letters decompose into marks.
+_MAYBE_MANY_MARKS = re.compile(r"(?:[^\x00-\x7f\w]|[\uff9e\uff9f]){32,}")
 
 # Left out of a query that has other words. Words that are also names, such as Will and May, are not listed.
 _FILLER = """a about an and any are as at be been being by can could d did do does for from had has have he her hers him
@@ -47,9 +51,25 @@ def is_identifier(term: str) -> bool:
     return len(term) > (4 if term.isdigit() else 2) and _IDENTIFIER.search(term) is not None
 
 
+def normalized(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
+    """What `unicodedata.normalize` gives, without its quadratic time on a long run of combining marks.
+
+    It sorts each run by swapping neighbours, so long runs are handed to it already sorted.
+    """
+    if unicodedata.is_normalized(form, text):
+        return text
+
+    def with_marks_sorted(run: re.Match[str]) -> str:
+        decomposed = "".join(unicodedata.normalize("NFKD" if "K" in form else "NFD", char) for char in run[0])
+        stretches = groupby(decomposed, key=lambda char: unicodedata.combining(char) > 0)
+        return "".join(char for _, stretch in stretches for char in sorted(stretch, key=unicodedata.combining))
+
+    return unicodedata.normalize(form, _MAYBE_MANY_MARKS.sub(with_marks_sorted, text))
+
+
 def _tokens(text: str) -> list[str]:
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+        text = normalized("NFC", _ACCENTS.sub("", normalized("NFKD", text)))
     return _TOKEN.findall(text.casefold())
 
 

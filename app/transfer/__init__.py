@@ -1,4 +1,7 @@
-"""Moving text in and out: backups, Letta's agents, and the files that people already have."""
+"""Moving text in and out: backups, Letta's agents, and the files that people already have.
+
+Imports run from left to right: importing, letta_import, backup/, letta/, files/, disk, reporting.
+"""
 
 from memshelf.transfer.backup.export import export_memory
 from memshelf.transfer.files.adding import add_files

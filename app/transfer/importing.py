@@ -5,13 +5,13 @@ from pathlib import Path
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.base.store.database import Place, open_store
 from memshelf.base.text import check_name
-from memshelf.transfer.backup.export import Contents, Progress
+from memshelf.transfer.backup.export import Contents
 from memshelf.transfer.backup.reader import Backup, is_export
 from memshelf.transfer.backup.restore import restore
-from memshelf.transfer.files.disk import located_at
 from memshelf.transfer.letta.agent_file import read_agent_file
 from memshelf.transfer.letta.code_folder import read_memory_folder
-from memshelf.transfer.letta.importing import Imported, move_in
+from memshelf.transfer.letta_import import Imported, import_letta
+from memshelf.transfer.reporting import Progress, located_at
 
 
 def import_memory(
@@ -34,7 +34,7 @@ def import_memory(
         agent: The name for Letta's first agent. An export's agents keep theirs.
         config: Where to write the definitions of Letta's first agent.
         edited: Take an export that no longer matches its checksum, if its rows make sense.
-        encoding: Of Letta's files, in place of the detected one.
+        encoding: Of Letta's files, if they are not UTF-8 and have no byte-order mark.
         progress: Called with each further number of rows read.
     """
 
@@ -46,7 +46,7 @@ def import_memory(
     if path.is_dir() or not is_export(path):
         with located_at(path):
             letta = read_memory_folder(path, encoding) if path.is_dir() else read_agent_file(path, encoding)
-        return move_in(letta, path, check_name(agent, "The agent's name"), Path(config).expanduser(), put)
+        return import_letta(letta, path, check_name(agent, "The agent's name"), Path(config).expanduser(), put)
 
     backup = Backup(path, edited)
     backup.check(progress)

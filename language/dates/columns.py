@@ -17,7 +17,7 @@ _NO_YEAR = datetime(1, 1, 1)
 _LONGEST = 100
 
 
-class Times:
+class DateColumn:
     """One date such as 25/03/2024 settles whether the day comes first in all the others."""
 
     def __init__(self, values: Iterable[object], day_first: bool | None = None) -> None:

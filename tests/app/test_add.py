@@ -9,9 +9,8 @@ from click.testing import CliRunner
 
 from memshelf import InputError, Memory
 from memshelf.cli import main
-from memshelf.transfer import add_files
+from memshelf.transfer import add_files, disk
 from memshelf.transfer.files import adding
-from memshelf.transfer.files import disk as files
 
 TABLE = """text,date,author,tags,importance
 "Zoë ordered the café’s crème brûlée, twice.",2024-03-04,Ada,"food,orders",0.75
@@ -60,7 +59,6 @@ SAVED_AS = {
     "clean": TABLE,
     "windows": TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": TABLE.replace("\n", "\r"),
-    "code page": TABLE.encode("cp1252"),
     "utf-16 with tabs": replaced(TABLE, with_separator("\t")).encode("utf-16"),
     "semicolons and decimal commas": replaced(TABLE, with_separator(";")).replace("0.", "0,"),
     "spaces after commas": replaced(TABLE, with_separator(", ")),
@@ -83,6 +81,42 @@ def test_a_table_gives_the_same_passages_however_it_was_saved(add, memory, conte
     add("notes.CSV", content)
     found = [(each.text, f"{each.at:%Y-%m-%d}", each.author, each.tags, each.importance) for each in memory.archive]
     assert found == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Zoë’s café"),
+        ("Windows-1252", "Zoë’s café"),
+        ("latin-1", "señor"),
+        ("cp1254", "Çağrı İzmir'de yaşıyor."),
+        ("shift_jis", "東京に住む"),
+        ("cp437", "╔═ café"),
+        ("utf-16", "Zoë"),
+        ("utf-16-be", "Zoë"),
+        ("utf-8-sig", "Zoë"),
+    ],
+)
+def test_an_encoding_is_named_as_in_python(add, memory, encoding, text):
+    add("notes.txt", text.encode(encoding), encoding=encoding)
+    assert texts(memory) == [text]
+
+
+def test_a_byte_order_mark_outranks_the_named_encoding(add, memory):
+    add("notes.txt", "Zoë".encode("utf-8-sig"), encoding="cp1252")
+    assert texts(memory) == ["Zoë"]
+
+
+@pytest.mark.parametrize("encoding", ["ansi-ish", "base64", "idna", "a\0"])
+def test_a_name_that_is_no_encoding_of_text_is_refused(add, encoding):
+    with pytest.raises(InputError, match="is not an encoding"):
+        add("notes.txt", "Zoë", encoding=encoding)
+
+
+def test_a_log_with_colour_codes_is_added(add, memory):
+    log = "\x1b[31mERROR\x1b[0m café is down\n\x1b[32mOK\x1b[0m ✓"
+    add("build.log", log)
+    assert texts(memory) == [log]
 
 
 def test_the_punctuation_of_prose_is_not_taken_for_the_separator(add, memory):
@@ -125,7 +159,7 @@ def test_a_table_with_no_text_column_gives_whole_rows_unless_one_is_named(add, m
 
 
 @pytest.mark.parametrize("name", ["notes.jsonl", "notes.json"])
-def test_json_records_as_lines_or_as_an_array(add, memory, name):
+def test_json_as_lines_or_as_an_array(add, memory, name):
     records = [{"Text": "One\u2028line", "tags": ["a"], "metadata": {"n": 1}, "importance": "high"}, {"content": "Two"}]
     lines = "\r\n\r\n".join(json.dumps(each, ensure_ascii=False) for each in records)
     add(name, lines if name.endswith("l") else json.dumps(records, indent=2), tags="all")
@@ -191,8 +225,12 @@ def test_adding_a_folder_again_adds_nothing_twice_and_revives_nothing(memory, tm
         ("bad.csv", "text,date\na,2024-01-05 10:00 CST\n", "time zone CST"),
         ("bad.csv", "text,date\na,13/01/2024\nb,01/13/2024\nc,01/02/2024\n", "line 4: In the date"),
         ("bad.csv", "Deploy day is Friday.,2024-01-05\nIt moved.,2024-01-06\n", "not a column's name"),
-        ("bad.txt", "x; y; z señor".encode("cp1252"), "encoding is unclear"),
-        ("bad.txt", bytes(range(256)) * 4, "does not look like text"),
+        ("bad.txt", "Zoë\r\ncafé ".encode() + b"\x92", "bad.txt: line 2, byte 13: .*--encoding cp1252"),
+        ("bad.txt", "Çağrı İzmir'de yaşıyor.".encode("cp1254"), "bad.txt: line 1, byte 1: .*--encoding cp1252"),
+        ("bad.txt", "a\nb\nc".encode("utf-16")[:-1], "line 3, byte 11: This is not valid utf-16"),
+        ("bad.txt", b"\xef\xbb\xbfa\r\xff", "line 2, byte 6: This is not valid utf-8"),
+        ("bad.txt", bytes(range(256)) * 4, "byte 129: This is not valid UTF-8"),
+        ("bad.txt", "No mark".encode("utf-16-le"), "which is not text"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -205,7 +243,7 @@ def test_a_bad_file_is_named_and_changes_nothing(memory, tmp_path, name, content
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(files, "MOST_BYTES"), (adding, "MOST_TOTAL_BYTES"), (adding, "MOST_PASSAGES")]
+    ("module", "limit"), [(disk, "MOST_BYTES"), (adding, "MOST_TOTAL_BYTES"), (adding, "MOST_PASSAGES")]
 )
 def test_input_past_a_limit_is_refused(add, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)

@@ -160,4 +160,6 @@ def test_missing_values_come_in_order_and_once():
 
 
 def test_a_fact_spelled_another_way_is_not_missing():
-    assert missing_values("$1,200 by 2024-05-31, 3 seats, #77", "1200 USD by May 31, 2024, three seats, ticket 77") == []
+    assert (
+        missing_values("$1,200 by 2024-05-31, 3 seats, #77", "1200 USD by May 31, 2024, three seats, ticket 77") == []
+    )

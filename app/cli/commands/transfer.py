@@ -20,7 +20,7 @@ _LIKE_A_PATH = re.compile(
     r"\S*[/\\*]\S*|\S+\.[a-z]\w{0,7}|(\.{0,2}|~)/.*|\S+ \S+\.(txt|md|csv|tsv|jsonl?)", re.IGNORECASE
 )
 
-encoding_option = click.option("--encoding", help="The files' encoding, such as cp1252. [default: detected]")
+encoding_option = click.option("--encoding", help="The files' encoding, such as cp1252. [default: UTF-8]")
 
 
 @main.command()
@@ -51,7 +51,7 @@ def add(where: Where, /, sources: tuple[str, ...], texts: tuple[str, ...], **opt
     """
     from memshelf.base.text import check_tags
     from memshelf.transfer.files.adding import read_sources, store_batch
-    from memshelf.transfer.files.columns import Reading
+    from memshelf.transfer.files.columns import ReadOptions
 
     paths = [source for source in sources if not _is_text(source, alone=len(sources) == 1)]
     texts = (*texts, *(source for source in sources if source not in paths))
@@ -59,13 +59,15 @@ def add(where: Where, /, sources: tuple[str, ...], texts: tuple[str, ...], **opt
         raise click.UsageError("Give some text in quotes, a file or a folder.")
     separator = "\t" if options["separator"] == "tab" else options["separator"]
     day_first = options["dates"] and options["dates"] == "day-first"
-    reading = Reading(options["kind"], options["encoding"], separator, options["column"], day_first)
+    read_options = ReadOptions(options["kind"], options["encoding"], separator, options["column"], day_first)
     given = {name: options[name] for name in ("author", "at", "importance") if options[name] is not None}
     given["tags"] = check_tags(",".join(options["tags"]))
 
     with where.existing(lazy=True) if options["dry_run"] else where.open(lazy=True) as memory:
         typed = [memory.archive.prepare(text, **given) for text in texts]
-        batch = read_sources(memory.core, [sys.stdin.buffer if path == "-" else path for path in paths], reading, given)
+        batch = read_sources(
+            memory.core, [sys.stdin.buffer if path == "-" else path for path in paths], read_options, given
+        )
         batch.typed, batch.passages = {passage.id for passage in typed}, typed + batch.passages
         for remark in batch.notes:
             note(remark)
@@ -166,8 +168,8 @@ def _show(passages: list[Any], as_json: bool) -> None:
     if as_json:
         return print_json(shown)
     for each in shown:
-        facts = [f"{each['at']:%Y-%m-%d}" if each["at"] else "", each["author"], *(f"#{tag}" for tag in each["tags"])]
-        say("  ".join([excerpt(each["text"], 80), *filter(None, facts)]))
+        labels = [f"{each['at']:%Y-%m-%d}" if each["at"] else "", each["author"], *(f"#{tag}" for tag in each["tags"])]
+        say("  ".join([excerpt(each["text"], 80), *filter(None, labels)]))
     return say(f"Read {counted(len(shown), 'passage')}, and stored nothing.")
 
 

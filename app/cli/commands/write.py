@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memshelf.base.decoding import decode
 from memshelf.base.quantities import parse_duration
 from memshelf.cli.common import busy, json_option, main, note, print_json, say
 from memshelf.cli.location import Where, located
@@ -44,7 +45,7 @@ def call(where: Where, tool: str, arguments: tuple[str, ...], as_json: bool) -> 
 
 def _read_arguments(arguments: tuple[str, ...]) -> str | dict[str, str]:
     if arguments == ("-",):
-        return sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")  # the tool names a bad byte
+        return decode(sys.stdin.buffer.read(), advice="Send standard input as UTF-8.")
     if len(arguments) == 1 and arguments[0].lstrip().startswith("{"):
         return arguments[0]
     pairs: dict[str, str] = {}

@@ -4,7 +4,7 @@ import gzip
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,12 +21,10 @@ from memshelf.base.store.owners import agent_scope
 from memshelf.base.text import counted
 from memshelf.blocks.engine.snapshot import View, stored_definitions
 from memshelf.transfer.backup.rows import Row, checksum, read_rows, spell_checksum
-from memshelf.transfer.files.disk import located_at, new_private_file, some_of
+from memshelf.transfer.disk import EXPORT_MARK, new_private_file
+from memshelf.transfer.reporting import Progress, located_at, some_of
 
-MARK = "memshelf_export"
 VERSION = 1
-
-Progress = Callable[[int], object]
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _EPOCHS = select(schema.scopes.c.name, schema.scopes.c.epoch)
@@ -102,7 +100,7 @@ def _lines(store: Store, lance: LanceArchive, agents: Sequence[str] | None) -> G
     with store.snapshot() as connection:
         epochs = {row.name: row.epoch for row in connection.execute(_EPOCHS)}
         scopes = sorted(epochs if agents is None else _of(connection, agents))
-        yield {MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
+        yield {EXPORT_MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
         try:
             for row in read_rows(connection, lance, scopes):
                 yield row

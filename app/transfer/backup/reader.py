@@ -14,9 +14,10 @@ from typing import IO, Any, cast
 from memshelf.base.errors import InputError
 from memshelf.base.store import schema
 from memshelf.transfer.backup.edited import EditedRows
-from memshelf.transfer.backup.export import MARK, VERSION, Contents, Progress
+from memshelf.transfer.backup.export import VERSION, Contents
 from memshelf.transfer.backup.rows import MOST_LINE_BYTES, Row, checksum, scope_of, spell_checksum, to_stored
-from memshelf.transfer.files.disk import located_at, parse_json
+from memshelf.transfer.disk import EXPORT_MARK, parse_json
+from memshelf.transfer.reporting import Progress, located_at
 
 _HEADER_BYTES = 1_000
 
@@ -25,7 +26,7 @@ def is_export(path: Path) -> bool:
     with _opened(path) as file:
         start = file.read(_HEADER_BYTES).lstrip().split(b"\n")[0]
     # Without the NULs, one that an editor saved as UTF-16 is known too, and is refused for the right reason.
-    return f'"{MARK}"'.encode() in start.replace(b"\0", b"")
+    return f'"{EXPORT_MARK}"'.encode() in start.replace(b"\0", b"")
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Backup:
         raise InputError(f"{self.path} is cut short: it stops after {count:,} rows, with no end line. Export it again.")
 
     def _check_header(self, header: Row) -> None:
-        version, store_format = header.get(MARK), header.get("store_format")
+        version, store_format = header.get(EXPORT_MARK), header.get("store_format")
         if type(version) is not int or type(store_format) is not int:
             raise InputError(f"{self.path} does not start with the line that `memshelf export` writes first.")
         if version > VERSION or store_format > schema.FORMAT:

@@ -12,9 +12,10 @@ from memshelf.base.errors import InputError
 from memshelf.base.store import schema
 from memshelf.base.store.database import Store
 from memshelf.base.store.owners import is_shared, new_epoch
-from memshelf.transfer.backup.export import Contents, Progress
+from memshelf.transfer.backup.export import Contents
 from memshelf.transfer.backup.reader import Backup
 from memshelf.transfer.backup.rows import Row, checksum, exported_tables, read_rows, scope_of, to_stored, without_llm
+from memshelf.transfer.reporting import Progress
 
 _BATCH = 2_000
 _BATCH_CHARACTERS = 8_000_000

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
@@ -18,11 +17,11 @@ from memshelf.base.text import check_tags, counted
 from memshelf.blocks.definitions.validation import setting_name
 from memshelf.blocks.engine.core import Core
 from memshelf.memory import Memory
-from memshelf.transfer.backup.export import Progress
-from memshelf.transfer.files.columns import Item, Reading, read_records
-from memshelf.transfer.files.disk import decode, files_in, located_at, some_of
-from memshelf.transfer.files.documents import markdown_items, text_items
-from memshelf.transfer.files.tables import csv_records, json_records
+from memshelf.transfer.disk import files_in, read_text
+from memshelf.transfer.files.columns import ParsedPassage, ReadOptions, passages_in_rows
+from memshelf.transfer.files.documents import passages_in_markdown, passages_in_text
+from memshelf.transfer.files.tables import csv_rows, json_rows
+from memshelf.transfer.reporting import Progress, located_at, some_of
 
 MOST_TOTAL_BYTES = 200_000_000  # of all the files in one call
 MOST_PASSAGES = 1_000_000
@@ -48,7 +47,7 @@ _BATCH = 2_000
 
 @dataclass
 class Batch:
-    """Passages that have been read and checked, and what the user should know about the reading."""
+    """Passages that have been read and checked, and what the user should know about their files."""
 
     passages: list[NewPassage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -68,20 +67,22 @@ class Added:
         return "; ".join([f"Added {counted(self.new, 'passage')}", *parts]) + "."
 
 
-def add_files(memory: Memory, *sources: Source, tags: str | Iterable[str] | None = None, **reading: Any) -> Added:
-    """Add files and folders to the archive. `reading` takes the fields of `Reading`."""
-    return store_batch(memory.core, read_sources(memory.core, sources, Reading(**reading), {"tags": check_tags(tags)}))
+def add_files(memory: Memory, *sources: Source, tags: str | Iterable[str] | None = None, **options: Any) -> Added:
+    """Add files and folders to the archive. `options` takes the fields of `ReadOptions`."""
+    return store_batch(
+        memory.core, read_sources(memory.core, sources, ReadOptions(**options), {"tags": check_tags(tags)})
+    )
 
 
-def read_sources(core: Core, sources: Iterable[Source], reading: Reading, given: dict[str, Any]) -> Batch:
+def read_sources(core: Core, sources: Iterable[Source], options: ReadOptions, given: dict[str, Any]) -> Batch:
     """`given` holds `insert`'s arguments for passages that have none of their own. Its tags go on all."""
     batch = Batch()
-    for source, name in _files(sources, reading, batch.notes):
+    for source, name in _files(sources, batch.notes):
         notes: list[str] = []
         with located_at(name if isinstance(source, Path) else "The input"):
-            for item in _items(source, reading, notes):
-                with located_at(item.where):
-                    batch.passages.append(_passage(core, item, name, given))
+            for parsed in _parse(source, options, notes):
+                with located_at(parsed.where):
+                    batch.passages.append(_passage(core, parsed, name, given))
                 if len(batch.passages) > MOST_PASSAGES:
                     raise InputError(f"This makes over {MOST_PASSAGES:,} passages. Add less at a time.")
         batch.notes += [f"{name}: {note}" if name else note for note in notes]
@@ -116,7 +117,7 @@ def store_batch(core: Core, batch: Batch, progress: Progress | None = None) -> A
     return Added([passage.id for passage in batch.passages], new, batch.notes)
 
 
-def _files(sources: Iterable[Source], reading: Reading, notes: list[str]) -> Sequence[tuple[Path | IO[bytes], str]]:
+def _files(sources: Iterable[Source], notes: list[str]) -> Sequence[tuple[Path | IO[bytes], str]]:
     found: list[tuple[Path | IO[bytes], str]] = []
     size = 0
     for source in sources:
@@ -138,26 +139,25 @@ def _files(sources: Iterable[Source], reading: Reading, notes: list[str]) -> Seq
     return found
 
 
-def _items(source: Path | IO[bytes], reading: Reading, notes: list[str]) -> Iterator[Item]:
+def _parse(source: Path | IO[bytes], options: ReadOptions, notes: list[str]) -> Iterator[ParsedPassage]:
     suffix = source.suffix.lower() if isinstance(source, Path) else ""
-    kind = reading.format or (FORMATS.get(suffix) if suffix else "text")
+    kind = options.format or (FORMATS.get(suffix) if suffix else "text")
     if kind not in FORMATS.values():
         advice = "Give it to `memshelf import`." if suffix == ".af" else "If it is one of those, give --format."
         raise InputError(f"Only text, Markdown, JSON, JSON Lines and CSV can be added. {advice}")
-    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
-        text = decode(file, reading.encoding, notes)
+    text = read_text(source, options.encoding)
     if not text.strip():
         notes.append("It is empty.")
     if kind in ("text", "markdown"):
-        return text_items(text) if kind == "text" else markdown_items(text, reading)
+        return passages_in_text(text) if kind == "text" else passages_in_markdown(text, options)
     if kind == "csv":
-        records = csv_records(text, replace(reading, separator=reading.separator or {".tsv": "\t"}.get(suffix)), notes)
+        rows = csv_rows(text, replace(options, separator=options.separator or {".tsv": "\t"}.get(suffix)), notes)
     else:
-        records = json_records(text, lines=kind == "jsonl")
-    return read_records(records, reading, notes)
+        rows = json_rows(text, lines=kind == "jsonl")
+    return passages_in_rows(rows, options, notes)
 
 
-def _passage(core: Core, item: Item, name: str, given: dict[str, Any]) -> NewPassage:
+def _passage(core: Core, item: ParsedPassage, name: str, given: dict[str, Any]) -> NewPassage:
     arguments = given | item.arguments
     arguments["tags"] = [*item.arguments.get("tags", ()), *given.get("tags", ())]
     # The file's name is no part of the id, so that a folder can be moved and added again.

@@ -1,19 +1,19 @@
-"""Turns the records of a table or of JSON into passages: which field is the text, which the time, and so on."""
+"""Turns the rows of a table, from CSV or JSON, into passages: which field is the text, which the time, and so on."""
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memshelf.base.errors import InputError, suggest
 from memshelf.blocks.definitions.validation import setting_name
-from memshelf.language.dates.columns import Times
-from memshelf.transfer.files.disk import located_at, some_of
+from memshelf.language.dates.columns import DateColumn
+from memshelf.language.terms import normalized
+from memshelf.transfer.reporting import located_at, some_of
 
 # For each of `insert`'s arguments, the names that it goes by, best first.
-NAMES = {
+COLUMN_NAMES = {
     "text": ("text", "content", "memory", "passage", "body", "message"),
     "at": ("at", "timestamp", "created_at", "createdat", "datetime", "date", "created"),
     "author": ("author", "speaker", "sender"),
@@ -24,15 +24,16 @@ NAMES = {
     "metadata": ("metadata",),
 }
 
-_HELPERS = {"time": ("time",), "title": ("title", "subject")}  # these join the date, and head the text
+# These are no arguments themselves: a time joins the date, and a title heads the text.
+_JOINED_COLUMNS = {"time": ("time",), "title": ("title", "subject")}
 
 _NOTHING = {"", "-", "n/a", "#n/a", "nan", "null", "none"}
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d[\d:. apm]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a file cannot say of itself."""
+class ReadOptions:
+    """How to read a file, where the file itself does not say."""
 
     format: str | None = None
     encoding: str | None = None
@@ -41,14 +42,20 @@ class Reading:
     day_first: bool | None = None
 
 
-class Record(NamedTuple):
+class TableRow(NamedTuple):
+    """A row of CSV, or an object of JSON. `where` names its place in the file, for messages."""
+
     where: str
     fields: dict[str, Any]
 
 
 @dataclass
-class Item:
-    """A passage from a file. Rows with the same text are different passages if their `details` differ."""
+class ParsedPassage:
+    """A passage as a file has it, not yet checked or stored.
+
+    `arguments` are for `archive.insert`. `details` are its row's other columns: rows with the same text are different
+    passages if these differ.
+    """
 
     where: str
     arguments: dict[str, Any]
@@ -57,27 +64,27 @@ class Item:
 
 def tidy(text: str) -> str:
     """Text without what an editor or a system adds unseen, so that a file saved again gives the same passages."""
-    lines = unicodedata.normalize("NFC", text).replace("\r\n", "\n").split("\n")
+    lines = normalized("NFC", text).replace("\r\n", "\n").split("\n")
     return "\n".join([line.rstrip() for line in lines]).strip()
 
 
-def read_records(records: Sequence[Record], reading: Reading, notes: list[str]) -> Iterator[Item]:
-    """With no field for the text, a passage is the whole record, as `name: value` lines."""
-    names = list(dict.fromkeys(name for record in records for name in record.fields))
-    keys = _keys(names, reading.column)
-    if records and not keys["text"]:
-        notes.append("No column is named text, so each passage is a whole record. --column names the text's column.")
-    times = Times((record.fields.get(key) for record in records for key in keys["at"]), reading.day_first)
+def passages_in_rows(rows: Sequence[TableRow], options: ReadOptions, notes: list[str]) -> Iterator[ParsedPassage]:
+    """With no field for the text, a passage is the whole row, as `name: value` lines."""
+    names = list(dict.fromkeys(name for row in rows for name in row.fields))
+    keys = _keys(names, options.column)
+    if rows and not keys["text"]:
+        notes.append("No column is named text, so each passage is a whole row. --column names the text's column.")
+    dates = DateColumn((row.fields.get(key) for row in rows for key in keys["at"]), options.day_first)
     kept: dict[str, None] = {}
     blank = []
-    for where, fields in records:
+    for where, fields in rows:
         with located_at(where):
             if keys["text"] and fields.keys().isdisjoint(keys["text"]):
-                raise InputError(f"It has no {keys['text'][0]!r}, as the other records do.")
-            arguments, details = _separate(fields, keys, times)
+                raise InputError(f"It has no {keys['text'][0]!r}, as the others do.")
+            arguments, details = _separate(fields, keys, dates)
         if "text" in arguments:
             kept |= dict.fromkeys(details)
-            yield Item(where, arguments | {"metadata": details}, details)
+            yield ParsedPassage(where, arguments | {"metadata": details}, details)
         elif arguments or details:
             blank.append(where)
     if blank:
@@ -86,20 +93,21 @@ def read_records(records: Sequence[Record], reading: Reading, notes: list[str]) 
         notes.append(f"Kept as metadata, which search does not read: {some_of(list(kept))}.")
 
 
-def read_facts(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
+def front_matter_arguments(fields: dict[str, Any], options: ReadOptions) -> dict[str, Any]:
     """`insert`'s arguments other than the text, from a document's front matter."""
     keys = _keys(list(fields), None)
     keys["text"] = []
-    arguments, details = _separate(fields, keys, Times([fields[key] for key in keys["at"]], reading.day_first))
+    arguments, details = _separate(fields, keys, DateColumn([fields[key] for key in keys["at"]], options.day_first))
     arguments.pop("text", None)
     return arguments | {"metadata": details}
 
 
 def _keys(names: list[str], column: str | None) -> dict[str, list[str]]:
-    wanted = NAMES | ({"text": (setting_name(column),)} if column else {})
+    """For each argument, the columns that may give it, best first."""
+    wanted = COLUMN_NAMES | ({"text": (setting_name(column),)} if column else {})
     keys = {
         argument: [name for alias in aliases for name in names if setting_name(name) == alias]
-        for argument, aliases in (wanted | _HELPERS).items()
+        for argument, aliases in (wanted | _JOINED_COLUMNS).items()
     }
     if column and names and not keys["text"]:
         raise InputError(f"There is no column {column!r}. {suggest(column, names)}")
@@ -107,14 +115,15 @@ def _keys(names: list[str], column: str | None) -> dict[str, list[str]]:
 
 
 def _separate(
-    fields: dict[str, Any], keys: dict[str, list[str]], times: Times
+    fields: dict[str, Any], keys: dict[str, list[str]], dates: DateColumn
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments for `insert`, and the other fields."""
     filled = {name: tidy(value) if isinstance(value, str) else value for name, value in fields.items()}
+    # NaN, which data frames write for an empty cell, is the one value that differs from itself.
     filled = {name: value for name, value in filled.items() if value not in (None, "", [], {}) and value == value}
     rest = dict(filled)
     arguments: dict[str, Any] = {}
-    for argument in NAMES:
+    for argument in COLUMN_NAMES:
         if key := next((key for key in keys[argument] if key in rest), None):
             value = rest.pop(key)
             if argument in ("text", "tags", "author") or str(value).lower() not in _NOTHING:
@@ -122,7 +131,7 @@ def _separate(
     if "at" in arguments:
         clock = next((key for key in keys["time"] if _CLOCK_TIME.fullmatch(str(rest.get(key)))), None)
         has_own = not clock or ":" in str(arguments["at"])
-        arguments["at"] = times.read(arguments["at"] if has_own else f"{arguments['at']} {rest.pop(str(clock))}")
+        arguments["at"] = dates.read(arguments["at"] if has_own else f"{arguments['at']} {rest.pop(str(clock))}")
     if not keys["text"] and filled:
         arguments["text"] = "\n".join(f"{name}: {_as_text(value)}" for name, value in filled.items())
     for argument in arguments.keys() & {"text", "author", "conversation"}:

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from memshelf.base.errors import ConfigError
 from memshelf.blocks.definitions.yaml_source import YamlSource
-from memshelf.transfer.files.columns import Item, Reading, read_facts, tidy
-from memshelf.transfer.files.disk import located_at
+from memshelf.transfer.files.columns import ParsedPassage, ReadOptions, front_matter_arguments, tidy
+from memshelf.transfer.reporting import located_at
 
 PASSAGE_CHARACTERS = 2_000  # longer text is cut, so that a hit stays small enough for a prompt
 
@@ -22,22 +22,22 @@ _CUTS = [re.compile(pattern) for pattern in (r"\n\n", r"\n", r"[.!?] |[。！？
 _LONGEST_HEADING = 200  # as it is repeated over later passages
 
 
-def text_items(text: str) -> Iterator[Item]:
+def passages_in_text(text: str) -> Iterator[ParsedPassage]:
     for number, paragraph in enumerate(_PARAGRAPH_BREAK.split(tidy(text)), 1):
-        yield from (Item(f"paragraph {number:,}", {"text": piece}) for piece in _pieces(paragraph))
+        yield from (ParsedPassage(f"paragraph {number:,}", {"text": piece}) for piece in _pieces(paragraph))
 
 
-def markdown_items(text: str, reading: Reading) -> Iterator[Item]:
+def passages_in_markdown(text: str, options: ReadOptions) -> Iterator[ParsedPassage]:
     """Each passage starts with the headings that it stands under."""
     fields, body = split_front_matter(text)
     with located_at("the front matter"):
-        facts = read_facts(fields, reading)
+        arguments = front_matter_arguments(fields, options)
     title = next((str(value) for name, value in fields.items() if name.lower() == "title" and value), "")
     top = [f"# {title}"] if title and f"# {title}" not in body else []
     for line, headings, section in _sections(body if body.strip() else text):
         where = f"line {line + text.count(chr(10), 0, len(text) - len(body)):,}"
         for piece in _pieces(section):
-            yield Item(where, facts | {"text": tidy("\n".join([*top, *headings, piece]))})
+            yield ParsedPassage(where, arguments | {"text": tidy("\n".join([*top, *headings, piece]))})
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:

@@ -1,4 +1,4 @@
-"""The records of a CSV file or of JSON."""
+"""The rows of a CSV file or of JSON."""
 
 import csv
 import io
@@ -11,9 +11,9 @@ from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.text import excerpt
 from memshelf.blocks.definitions.validation import setting_name
-from memshelf.transfer.backup.export import MARK
-from memshelf.transfer.files.columns import NAMES, Reading, Record
-from memshelf.transfer.files.disk import check_depth, located_at, parse_json
+from memshelf.transfer.disk import EXPORT_MARK, check_depth, parse_json
+from memshelf.transfer.files.columns import COLUMN_NAMES, ReadOptions, TableRow
+from memshelf.transfer.reporting import located_at
 
 MOST_COLUMNS = 1_000
 
@@ -22,15 +22,15 @@ _SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _SNIFFED = 8_000  # characters; the sniffer's time grows with their square
 _TOP_ROWS = 20  # among which the header is
 _LONGEST_NAME = 100
-_KNOWN_NAMES = {name for names in NAMES.values() for name in names}
+_KNOWN_NAMES = {name for names in COLUMN_NAMES.values() for name in names}
 _NOT_A_NAME = re.compile(r"[\d\s.,:/+-]{5,}|.*\w \w+ \w+[.!]", re.DOTALL)  # a number, a date or a sentence
 _FENCE = re.compile(r"\A\s*```\w*(\n.*\n)```\s*\Z", re.DOTALL)
 
-Line = tuple[int, list[str]]
+CsvLine = tuple[int, list[str]]  # the number of a row's first line, and its cells
 
 
-def json_records(text: str, *, lines: bool) -> list[Record]:
-    """One value a line, or else one array. A record is an object, or just its text."""
+def json_rows(text: str, *, lines: bool) -> list[TableRow]:
+    """One value a line, or else one array. A row is an object, or just its text."""
     text = _unfenced(text)
     values: list[tuple[str, Any]] = []
     if lines and not text.lstrip().startswith("["):
@@ -42,21 +42,21 @@ def json_records(text: str, *, lines: bool) -> list[Record]:
         data = parse_json(text)
         lists = [each for each in data.values() if isinstance(each, list)] if isinstance(data, dict) else [data]
         is_list = isinstance(data, list) or (len(lists) == 1 and isinstance(data, dict) and len(data) == 1)
-        values = [(f"record {number:,}", each) for number, each in enumerate(lists[0] if is_list else [data], 1)]
+        values = [(f"value {number:,}", each) for number, each in enumerate(lists[0] if is_list else [data], 1)]
     check_depth([value for _, value in values])
     for where, value in values:
         if not isinstance(value, dict | str):
-            raise InputError(f'{where}: This is not a record. Write it as {{"text": "..."}}.')
-        if isinstance(value, dict) and (MARK in value or {"agents", "blocks", "tools"} <= value.keys()):
+            raise InputError(f'{where}: This is neither an object nor text. Write it as {{"text": "..."}}.')
+        if isinstance(value, dict) and (EXPORT_MARK in value or {"agents", "blocks", "tools"} <= value.keys()):
             raise InputError("This is an agent's whole memory. Give it to `memshelf import`.")
-    return [Record(where, value if isinstance(value, dict) else {"text": value}) for where, value in values]
+    return [TableRow(where, value if isinstance(value, dict) else {"text": value}) for where, value in values]
 
 
-def csv_records(text: str, reading: Reading, notes: list[str]) -> list[Record]:
-    rows = _rows(_unfenced(text), reading.separator)
+def csv_rows(text: str, options: ReadOptions, notes: list[str]) -> list[TableRow]:
+    rows = _csv_lines(_unfenced(text), options.separator)
     if not rows:
         return []
-    start = _header_index(rows[:_TOP_ROWS], reading.column)
+    start = _header_index(rows[:_TOP_ROWS], options.column)
     with located_at(f"line {rows[start][0]}"):
         names = _names(rows[start][1])
     outside, body = rows[:start], rows[start + 1 :]
@@ -64,12 +64,14 @@ def csv_records(text: str, reading: Reading, notes: list[str]) -> list[Record]:
         outside.append(body.pop())
     notes += [f"Left out as no part of the table: line {line:,}, {excerpt(' '.join(row))!r}." for line, row in outside]
     for line, cells in body:
-        if _reach(cells) > len(names):
+        if _width(cells) > len(names):
             raise InputError(
-                f"line {line:,}: It has {_reach(cells):,} cells, and the header has {len(names):,}. "
+                f"line {line:,}: It has {_width(cells):,} cells, and the header has {len(names):,}. "
                 "Put text that holds the separator in double quotes, or give --separator."
             )
-    return [Record(f"line {line:,}", dict(zip(names, chain(cells, repeat("")), strict=False))) for line, cells in body]
+    return [
+        TableRow(f"line {line:,}", dict(zip(names, chain(cells, repeat("")), strict=False))) for line, cells in body
+    ]
 
 
 def _unfenced(text: str) -> str:
@@ -77,7 +79,7 @@ def _unfenced(text: str) -> str:
     return _FENCE.sub(r"\1", text)
 
 
-def _rows(text: str, separator: str | None) -> list[Line]:
+def _csv_lines(text: str, separator: str | None) -> list[CsvLine]:
     """The rows that hold anything, each with its first line."""
     separator = separator or _sniffed(text)
     csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_CHARACTERS))
@@ -88,7 +90,7 @@ def _rows(text: str, separator: str | None) -> list[Line]:
         for cells in reader:
             if len(cells) > MOST_COLUMNS:
                 raise InputError(f"line {line:,}: It has over {MOST_COLUMNS:,} cells.")
-            if _reach(cells):
+            if _width(cells):
                 rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
@@ -110,26 +112,26 @@ def _has_known_name(text: str) -> bool:
     return any(setting_name(part.strip(' "')) in _KNOWN_NAMES for part in _SEPARATOR.split(text))
 
 
-def _reach(cells: list[str]) -> int:
+def _width(cells: list[str]) -> int:
     """The number of cells, up to the last that holds anything."""
     return next((index for index in range(len(cells), 0, -1) if cells[index - 1].strip()), 0)
 
 
-def _header_index(top: list[Line], column: str | None) -> int:
+def _header_index(top: list[CsvLine], column: str | None) -> int:
     """Titles may stand above the header. It is the first row of known names, or else the first as wide as most."""
     known = _KNOWN_NAMES | ({setting_name(column)} if column else set())
-    usual = Counter(_reach(cells) for _, cells in top).most_common(1)[0][0]
+    usual = Counter(_width(cells) for _, cells in top).most_common(1)[0][0]
     for index, (_, cells) in enumerate(top):
-        is_named = len(known.intersection(map(setting_name, cells))) >= min(2, _reach(cells))
-        if is_named and (index == 0 or _reach(cells) >= usual):
+        is_named = len(known.intersection(map(setting_name, cells))) >= min(2, _width(cells))
+        if is_named and (index == 0 or _width(cells) >= usual):
             return index
-    return next(index for index, (_, cells) in enumerate(top) if _reach(cells) >= usual)
+    return next(index for index, (_, cells) in enumerate(top) if _width(cells) >= usual)
 
 
 def _names(cells: list[str]) -> list[str]:
     has_known_name = not _KNOWN_NAMES.isdisjoint(map(setting_name, cells))
     unsplit = [cell for cell in cells if _SEPARATOR.search(cell)]
-    if unsplit and (_reach(cells) == 1 or (not has_known_name and any(map(_has_known_name, unsplit)))):
+    if unsplit and (_width(cells) == 1 or (not has_known_name and any(map(_has_known_name, unsplit)))):
         raise InputError("It is not clear what separates the columns. Give --separator.")
     names: dict[str, None] = {}
     for number, name in enumerate(map(str.strip, cells), 1):

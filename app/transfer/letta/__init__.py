@@ -1,1 +1,1 @@
-"""Importing Letta's agent files and memory folders."""
+"""Reading Letta's agent files and memory folders."""

@@ -9,9 +9,10 @@ from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.quantities import parse_count
 from memshelf.blocks.definitions.validation import explain
-from memshelf.transfer.files.disk import check_depth, parse_json, read_text, some_of
+from memshelf.transfer.disk import check_depth, parse_json, read_text
 from memshelf.transfer.letta.agents import LETTA_LIMIT, Letta, LettaAgent, LettaBlock
-from memshelf.transfer.letta.messages import Message, convert
+from memshelf.transfer.letta.messages import Message, to_conversation
+from memshelf.transfer.reporting import some_of
 
 MOST_AGENTS = 100
 
@@ -38,7 +39,7 @@ class _Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, value: object) -> object:
-        return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+        return {key: each for key, each in value.items() if each is not None} if isinstance(value, dict) else value
 
 
 class _Block(_Part):
@@ -77,7 +78,7 @@ class _File(_Part):
 
 def read_agent_file(path: Path, encoding: str | None = None) -> Letta:
     letta = Letta()
-    file = _parse(read_text(path, encoding, letta.notes))
+    file = _parse(read_text(path, encoding))
     if not 1 <= len(file.agents) <= MOST_AGENTS:
         raise InputError(f"It holds {len(file.agents):,} agents, and an import takes from 1 to {MOST_AGENTS}.")
     by_id = {block.id: block.plain() for block in file.blocks}
@@ -91,13 +92,13 @@ def read_agent_file(path: Path, encoding: str | None = None) -> Letta:
         blocks = [by_id[block_id] for block_id in dict.fromkeys(agent.block_ids)]
         blocks += [block.plain() for block in agent.core_memory + agent.memory_blocks]
         window = agent.llm_config.context_window or agent.context_window_limit or None
-        messages = convert(agent.messages, letta.left_out)
+        messages = to_conversation(agent.messages, letta.left_out)
         letta.agents.append(LettaAgent(agent.name, blocks, window, agent.timezone, messages))
         letta.left_out["system prompts"] += bool(agent.system)
     for part in (file, *file.agents):
         for key, kind in _NOT_MEMORY.items():
-            if isinstance(items := (part.model_extra or {}).get(key), list | dict):
-                letta.left_out[kind] += len(items)
+            if isinstance(things := (part.model_extra or {}).get(key), list | dict):
+                letta.left_out[kind] += len(things)
     attached = {block_id for agent in file.agents for block_id in agent.block_ids}
     if loose := [block.label for block in file.blocks if block.id not in attached]:
         letta.notes.append(f"Left out, since no agent has them: the blocks {some_of(loose)}.")
@@ -112,7 +113,7 @@ def _parse(text: str) -> _File:
         data = parse_json(data)
     check_depth(data)
     if not isinstance(data, dict) or data.keys().isdisjoint({"agents", "core_memory", "memory_blocks"}):
-        raise InputError("This is neither an export nor a Letta agent file. For notes and records, use `memshelf add`.")
+        raise InputError("This is neither an export nor a Letta agent file. For notes and tables, use `memshelf add`.")
     try:
         return _File.model_validate(data) if "agents" in data else _File(agents=[_Agent.model_validate(data)])
     except ValidationError as error:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from memshelf.transfer.files.columns import Item
+from memshelf.transfer.files.columns import ParsedPassage
 
 LETTA_LIMIT = 20_000  # characters, for a block that states none
 
@@ -34,7 +34,7 @@ class LettaAgent:
     context_window: int | None = None
     timezone: str | None = None
     messages: list[dict[str, Any]] = field(default_factory=list)  # in OpenAI's form, each with its `at`
-    passages: list[Item] = field(default_factory=list)
+    passages: list[ParsedPassage] = field(default_factory=list)
 
 
 @dataclass

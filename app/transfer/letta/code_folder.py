@@ -6,10 +6,11 @@ from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.blocks.definitions.settings import BlockSettings
 from memshelf.blocks.definitions.validation import setting_name
-from memshelf.transfer.files.columns import Item, Reading, tidy
-from memshelf.transfer.files.disk import MOST_BYTES, files_in, located_at, read_text, some_of
-from memshelf.transfer.files.documents import markdown_items, split_front_matter
+from memshelf.transfer.disk import MOST_BYTES, files_in, read_text
+from memshelf.transfer.files.columns import ParsedPassage, ReadOptions, tidy
+from memshelf.transfer.files.documents import passages_in_markdown, split_front_matter
 from memshelf.transfer.letta.agents import LETTA_LIMIT, Letta, LettaAgent, LettaBlock
+from memshelf.transfer.reporting import located_at, some_of
 
 _INDEX = "memory.md"
 _CORE_FOLDER = "system"  # in the older layout; the newer keeps those files at the root
@@ -29,15 +30,13 @@ def read_memory_folder(folder: Path, encoding: str | None = None) -> Letta:
     letta = Letta([agent])
     is_older = any(file.parts[0].lower() == _CORE_FOLDER for file in files)
     for file in files:
-        notes: list[str] = []
         with located_at(file):
-            text = read_text(folder / file, encoding, notes)
+            text = read_text(folder / file, encoding)
             is_core = file.parts[0].lower() == _CORE_FOLDER if is_older else len(file.parts) == 1
             if is_core and file.name.lower() != _INDEX:
                 agent.blocks.append(_block("/".join(file.with_suffix("").parts[is_older:]), text))
             else:
                 agent.passages += _passages(file, text)
-        letta.notes += [f"{file}: {note}" for note in notes]
     if others := sorted({file.relative_to(folder) for file in every + links} - {*files}):
         letta.notes.append(f"Left out as links or other kinds of file: {some_of(others)}.")
     return letta
@@ -55,9 +54,9 @@ def _block(label: str, text: str) -> LettaBlock:
     return LettaBlock(label, value, settings.description, settings.limit, settings.read_only)
 
 
-def _passages(file: Path, text: str) -> list[Item]:
-    items = list(markdown_items(text, Reading()))
-    for item in items:
-        item.where = f"{file}, {item.where}"
-        item.arguments["metadata"] = {"source": file.as_posix()} | item.arguments["metadata"]
-    return items
+def _passages(file: Path, text: str) -> list[ParsedPassage]:
+    passages = list(passages_in_markdown(text, ReadOptions()))
+    for passage in passages:
+        passage.where = f"{file}, {passage.where}"
+        passage.arguments["metadata"] = {"source": file.as_posix()} | passage.arguments["metadata"]
+    return passages

@@ -20,7 +20,7 @@ _HEADING = "# Imported from Letta. A block with no value here has its text in th
 _LONGEST_NAME = limits.NAME_CHARACTERS - 10  # with room for a number
 
 
-def distinct(name: str, taken: set[str], unnamed: str) -> str:
+def unique_name(name: str, taken: set[str], unnamed: str) -> str:
     """A name that can be stored, and that differs from those taken in more than letter case."""
     wanted = name = "".join(char if char.isprintable() else " " for char in name[:_LONGEST_NAME]).strip() or unnamed
     number = 1
@@ -30,7 +30,7 @@ def distinct(name: str, taken: set[str], unnamed: str) -> str:
     return name
 
 
-def prepare(letta: Letta) -> None:
+def settle_blocks(letta: Letta) -> None:
     """Settle each block's label, limit and place, and note whatever differs from Letta."""
     if any(len(agent.blocks) > limits.BLOCKS for agent in letta.agents):
         raise InputError(f"An agent has over {limits.BLOCKS:,} blocks, which is the most allowed.")
@@ -39,12 +39,12 @@ def prepare(letta: Letta) -> None:
     for block, count in users.items():
         block.shared = count > 1
         if block.shared:
-            _prepare_block(block, shared_labels, letta.notes)
+            _settle_block(block, shared_labels, letta.notes)
     for agent in letta.agents:
         taken = {block.label.casefold() for block in agent.blocks if block.shared}
         for block in agent.blocks:
             if not block.shared:
-                _prepare_block(block, taken, letta.notes)
+                _settle_block(block, taken, letta.notes)
     for agent in letta.agents:
         _fit_budget(agent, letta.notes)
 
@@ -63,8 +63,8 @@ def as_yaml(definitions: dict[str, Any]) -> bytes:
     return content
 
 
-def _prepare_block(block: LettaBlock, taken: set[str], notes: list[str]) -> None:
-    label = distinct(block.label, taken, "block")
+def _settle_block(block: LettaBlock, taken: set[str], notes: list[str]) -> None:
+    label = unique_name(block.label, taken, "block")
     if label != block.label:
         notes.append(f"The block {block.label!r:.80} is now {label}, since each needs a plain label of its own.")
     block.label = label

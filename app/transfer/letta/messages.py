@@ -39,7 +39,7 @@ class Message(BaseModel):
     tool_returns: list[_Return] | None = None
 
 
-def convert(messages: Sequence[Message], left_out: Counter[str]) -> list[dict[str, Any]]:
+def to_conversation(messages: Sequence[Message], left_out: Counter[str]) -> list[dict[str, Any]]:
     """Each call is followed at once by its result, as providers require."""
     results: defaultdict[str | None, deque[str]] = defaultdict(deque)
     for message in messages:

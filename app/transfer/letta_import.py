@@ -1,4 +1,4 @@
-"""Moves Letta's agents in. They are built in a scratch store, whose export is then restored in one transaction."""
+"""Imports Letta's agents. They are built in a scratch store, whose export is then restored in one transaction."""
 
 import re
 from collections.abc import Callable
@@ -14,10 +14,11 @@ from memshelf.blocks.engine.core import Write
 from memshelf.memory import Memory
 from memshelf.transfer.backup.export import export_memory
 from memshelf.transfer.backup.reader import Backup
+from memshelf.transfer.disk import new_private_file
 from memshelf.transfer.files.adding import Batch, store_batch
-from memshelf.transfer.files.disk import located_at, new_private_file
 from memshelf.transfer.letta.agents import Letta, LettaAgent, LettaBlock
-from memshelf.transfer.letta.definitions import as_yaml, definitions_of, distinct, prepare
+from memshelf.transfer.letta.definitions import as_yaml, definitions_of, settle_blocks, unique_name
+from memshelf.transfer.reporting import located_at
 
 CONVERSATION = "letta"
 
@@ -34,16 +35,16 @@ class Imported:
         return "\n".join(self.notes)
 
 
-def move_in(letta: Letta, source: Path, agent: str, config: Path, restore: Callable[[Backup], object]) -> Imported:
+def import_letta(letta: Letta, source: Path, agent: str, config: Path, restore: Callable[[Backup], object]) -> Imported:
     """The first agent is `agent`, defined in `config`. The others keep their names, and get files beside it."""
     taken, stems = {agent.casefold()}, set[str]()
     files = {agent: config}
     for other in letta.agents[1:]:
-        stem = distinct(re.sub(r"[^\w-]+", "_", other.name)[:50], stems, "agent")
-        files[distinct(other.name, taken, "agent")] = config.with_name(f"{config.stem}.{stem}{config.suffix}")
+        stem = unique_name(re.sub(r"[^\w-]+", "_", other.name)[:50], stems, "agent")
+        files[unique_name(other.name, taken, "agent")] = config.with_name(f"{config.stem}.{stem}{config.suffix}")
     agents = dict(zip(files, letta.agents, strict=True))
     with located_at(source):
-        prepare(letta)
+        settle_blocks(letta)
         contents = {files[name]: as_yaml(definitions_of(each)) for name, each in agents.items()}
     new = {path: content for path, content in contents.items() if _is_new(path, content)}
 
