@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from measuring import print_table
 from sqlalchemy import insert, select, update
 
 from memshelf import Memory
@@ -56,10 +57,14 @@ def main() -> None:
         short = [median(run(folder, command) for _ in range(RUNS)) for command in COMMANDS]
         lengthen_history(folder, changes)
         long = [median(run(folder, command) for _ in range(RUNS)) for command in COMMANDS]
-        print(f"| Command | The demo's memory | With {changes:,} changes |\n|---|---|---|")
-        for command, *seconds in zip(COMMANDS, short, long, strict=True):
-            print(f"| `memshelf {command}` | {seconds[0]:.2f} s | {seconds[1]:.2f} s |")
-        print(f"\nThe page for {changes:,} changes takes {(folder / 'page.html').stat().st_size / 1000:,.0f} kB.")
+        print_table(
+            ["Command", "The demo's memory", f"With {changes:,} changes"],
+            (
+                [f"`memshelf {command}`", *(f"{each:.2f} s" for each in seconds)]
+                for command, *seconds in zip(COMMANDS, short, long, strict=True)
+            ),
+        )
+        print(f"The page for {changes:,} changes takes {(folder / 'page.html').stat().st_size / 1000:,.0f} kB.")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from datasets_public import Corpus, Question, locomo_turns
+from measuring import print_table
 
 from memshelf import Memory
 from memshelf.base.tokens import count_tokens
@@ -164,18 +165,20 @@ def main() -> None:
     arguments = parser.parse_args()
     corpora = locomo_turns(arguments.locomo)[: arguments.conversations]
 
-    for number, window in enumerate(arguments.windows):
+    def window_row(window: int) -> dict[str, str]:
         tally = Tally()
         for corpus in [joined(corpora)] if arguments.join else corpora:
             replay(corpus, window, tally)
-        row = {"Window": f"{window:,}"} | tally.figures()
-        if number == 0:
-            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-        print(f"| {' | '.join(row.values())} |", flush=True)
-    print("\n| Messages in the log | Assembly with no search, median ms | Mean ms | Slowest ms |\n|---|---|---|---|")
-    for length in arguments.lengths:
+        return {"Window": f"{window:,}"} | tally.figures()
+
+    def length_row(length: int) -> list[str]:
         times = [1000 * seconds for seconds in assembly_times(corpora[0], length)]
-        print(f"| {length:,} | {median(times):.1f} | {mean(times):.1f} | {max(times):.0f} |", flush=True)
+        return [f"{length:,}", f"{median(times):.1f}", f"{mean(times):.1f}", f"{max(times):.0f}"]
+
+    if rows := [window_row(window) for window in arguments.windows]:
+        print_table(list(rows[0]), (row.values() for row in rows))
+    header = ["Messages in the log", "Assembly with no search, median ms", "Mean ms", "Slowest ms"]
+    print_table(header, map(length_row, arguments.lengths))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 python benchmarks/fit_ranking.py LOCOMO [--beam FOLDER] [--vectors FILE] [--without SIGNAL ...]
 
 The fit maximises the likelihood of each question's evidence under a softmax of the scores. The weights that it prints
-last are fitted on everything, and belong in archival/ranking.py.
+last are fitted on everything, and belong in archival/search/ranking.py.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from statistics import mean
 
 import numpy as np
 from datasets_public import Corpus, beam_messages, locomo_facts, locomo_turns
+from measuring import print_table
 
 from memshelf.archival.embedding.embedders import EmbedderSettings, OnnxModel
 from memshelf.archival.embedding.vectors import passage_vectors, unit_vectors
@@ -139,8 +140,7 @@ def main() -> None:
     halves = examples_by_half(sets, embedder)
     embedder.save()
 
-    print(f"{'Held-out recall@10':24}", *sets, sep=" | ")
-    for without in [[], *([name] for name in options.without)]:
+    def row(without: list[str]) -> list[str]:
         recalls = {name: [] for name in sets}
         for half, weights in zip(halves, held_out_weights(halves, without), strict=True):
             for name, examples in half.items():
@@ -150,7 +150,9 @@ def main() -> None:
                         question.recall(top) for question, top in zip(corpus.questions, best, strict=True)
                     ]
         title = f"without {without[0]}" if without else "all signals"
-        print(f"{title:24}", *(f"{mean(values):{len(name)}.3f}" for name, values in recalls.items()), sep=" | ")
+        return [title, *(f"{mean(values):.3f}" for values in recalls.values())]
+
+    print_table(["Held-out recall@10", *sets], map(row, [[], *([name] for name in options.without)]))
     weights = fit([example for half in halves for examples in half.values() for example in examples], [])
     print("FITTED =", {name: weights[name] for name in FITTED})
 

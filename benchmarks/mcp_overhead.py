@@ -20,6 +20,7 @@ from time import perf_counter
 import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from measuring import print_table
 
 from memshelf import Memory
 
@@ -92,10 +93,8 @@ def main() -> None:
     options = parser.parse_args()
     transports = {"stdio": over_stdio, "HTTP": over_http}
     rows = {name: asyncio.run(row(connect, options.calls, options.starts)) for name, connect in transports.items()}
-    print("| Transport | Start to handshake, s | Read: direct + added, ms | Write: direct + added, ms |")
-    print("|---|---|---|---|")
-    for name, cells in rows.items():
-        print(f"| {name} | {' | '.join(cells)} |")
+    header = ["Transport", "Start to handshake, s", "Read: direct + added, ms", "Write: direct + added, ms"]
+    print_table(header, ([name, *cells] for name, cells in rows.items()))
 
 
 if __name__ == "__main__":

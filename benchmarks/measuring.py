@@ -31,6 +31,7 @@ def median_ms(work: Callable, inputs: Iterable) -> float:
 
 
 def print_table(header: list[str], rows: Iterable[Iterable]) -> None:
+    """A Markdown table. Each row appears as soon as it is measured, if `rows` is a generator."""
     for row in chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()

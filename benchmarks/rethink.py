@@ -10,6 +10,7 @@ import argparse
 import tempfile
 
 import torch
+from measuring import print_table
 from transformers import pipeline, set_seed
 
 from memshelf import Memory
@@ -103,7 +104,7 @@ def main() -> None:
 
     trials = [trial(*block, llm, arguments.show) for block in BLOCKS.items() for _ in range(arguments.samples)]
     totals = {name: sum(each[name] for each in trials) for name in trials[0]}
-    print(f"| {' | '.join(totals)} |\n{'|---' * len(totals)}|\n| {' | '.join(map(str, totals.values()))} |")
+    print_table(list(totals), [totals.values()])
 
 
 if __name__ == "__main__":

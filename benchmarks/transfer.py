@@ -13,8 +13,10 @@ import random
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from measuring import milliseconds, print_table
 
 from memshelf import Memory
 from memshelf.transfer import add_files, export_memory, import_memory
@@ -49,23 +51,19 @@ def account_for(path: Path, folder: Path) -> list[int]:
 
 
 def check_agent_files(source: Path, scratch: Path) -> bool:
-    print("| Agent file | Agents | Blocks | Lines in a block | In the archive | Lost | Over a limit |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
-    sound = []
+    counts = {}
     for path in sorted(source.glob("*.af")):
         (folder := scratch / path.name).mkdir()
-        counts = account_for(path, folder)
-        print(f"| {path.name} | {' | '.join(map(str, counts))} |")
-        sound.append(counts[4:] == [0, 0])
-    return bool(sound) and all(sound)
+        counts[path.name] = account_for(path, folder)
+    header = ["Agent file", "Agents", "Blocks", "Lines in a block", "In the archive", "Lost", "Over a limit"]
+    print_table(header, ([name, *each] for name, each in counts.items()))
+    return bool(counts) and all(each[4:] == [0, 0] for each in counts.values())
 
 
-def time_moves(count: int, scratch: Path) -> None:
-    def timed(name: str, job: Callable[[], object]) -> None:
-        start = time.perf_counter()
-        job()
-        seconds = time.perf_counter() - start
-        print(f"| {name} | {seconds:.2f} | {count / seconds:,.0f} |")
+def time_moves(count: int, scratch: Path) -> Iterator[list[str]]:
+    def timed(name: str, job: Callable[[], object]) -> list[str]:
+        seconds = milliseconds(job) / 1_000
+        return [name, f"{seconds:.2f}", f"{count / seconds:,.0f}"]
 
     pick = random.Random(0)
     words = ["".join(pick.choices("etaoinshrdlu", k=pick.randint(2, 9))) for _ in range(5_000)]
@@ -77,13 +75,12 @@ def time_moves(count: int, scratch: Path) -> None:
             at = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(1_700_000_000 + 60 * number))
             writer.writerow([" ".join(pick.choices(words, k=25)), at, pick.choice(words[:5]), pick.choice(words[:20])])
 
-    print(f"| {count:,} passages of 25 words | Seconds | Passages a second |\n|---|---:|---:|")
     with Memory({"embedder": "none", "blocks": {}}, scratch / "old") as memory:
-        timed("`add` a CSV file", lambda: add_files(memory, table))
+        yield timed("`add` a CSV file", lambda: add_files(memory, table))
         memory.maintain()
-        timed("`add` it again", lambda: add_files(memory, table))
-        timed("`export`, from LanceDB", lambda: export_memory(backup, scratch / "old"))
-    timed("`import`", lambda: import_memory(backup, scratch / "new"))
+        yield timed("`add` it again", lambda: add_files(memory, table))
+        yield timed("`export`, from LanceDB", lambda: export_memory(backup, scratch / "old"))
+    yield timed("`import`", lambda: import_memory(backup, scratch / "new"))
     with Memory(None, scratch / "new") as restored:
         assert len(restored.archive) == count
 
@@ -94,8 +91,8 @@ def main() -> None:
     parser.add_argument("--passages", type=int, default=100_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        time_moves(arguments.passages, Path(scratch))
-        print()
+        header = [f"{arguments.passages:,} passages of 25 words", "Seconds", "Passages a second"]
+        print_table(header, time_moves(arguments.passages, Path(scratch)))
         if arguments.agent_files and not check_agent_files(arguments.agent_files, Path(scratch)):
             sys.exit("There are no agent files, or one did not come in whole.")
 
