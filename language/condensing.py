@@ -8,7 +8,7 @@ from hashlib import sha256
 from memshelf.language.chatter import is_chatter
 from memshelf.language.exact_values import missing_values
 from memshelf.language.markdown import is_heading
-from memshelf.language.words import stems_of
+from memshelf.language.terms import stems_of
 
 _GROUNDED = 0.35  # the share of an answer's words that must come from the old text
 

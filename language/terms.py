@@ -9,6 +9,7 @@ from typing import Literal
 from Stemmer import Stemmer
 
 from memshelf.base.text import unescaped
+from memshelf.language.dates.names import MONTHS, WEEKDAYS
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 _LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of Indic scripts
@@ -19,18 +20,25 @@ _ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _IDENTIFIER = re.compile(r"\d{3}|[@_]|[a-z]-?\d")
 _LONGEST_TERM = 200
-# Combining marks are neither ASCII nor letters. Two half-width Japanese letters decompose into marks.
-_MAYBE_MANY_MARKS = re.compile(r"(?:[^\x00-\x7f\w]|[\uff9e\uff9f]){32,}")
+# Every combining mark is a \W outside ASCII. Two half-width Japanese letters decompose into marks.
+_MAYBE_MANY_MARKS = re.compile(r"[^\x00-\x7f][\W\uff9e\uff9f]{31,}")
 
-# Left out of a query that has other words. Words that are also names, such as Will and May, are not listed.
+# A query drops the filler if it has other words. Words that are also names, such as Will and May, are not filler.
 _FILLER = """a about an and any are as at be been being by can could d did do does for from had has have he her hers him
 his how i if in into is it its ll m me my of on or our re s she should so t than that the their them then there these
 they this those to us ve was we were what when where which who whom whose why with would you your"""
+# These can matter to a query, but say no more than filler does about what a text's subject is.
+_VAGUE = """after all also always before but each every here just may more most must never no not only out over some too
+under up very while will"""
 _FILLER_WORDS = frozenset(_FILLER.split())
+STOP_WORDS = _FILLER_WORDS.union(_VAGUE.split())
 
 
 def terms(text: str) -> list[str]:
-    """What a passage is indexed under. No term holds a space."""
+    """What a passage is indexed under. No term holds a space.
+
+    Archives store these, so a change to the terms of any text needs a migration.
+    """
     return [term for token in _tokens(unescaped(text)) for term in _terms_of(token)]
 
 
@@ -40,6 +48,16 @@ def query_terms(text: str) -> list[str]:
     words = [token for token in tokens if len(token) > 1 or token.isalnum() or unicodedata.category(token) == "So"]
     telling = [word for word in words if word not in _FILLER_WORDS]
     return list(dict.fromkeys(term for token in telling or words or tokens for term in _terms_of(token)))
+
+
+def words_of(text: str) -> list[str]:
+    """Lower-case words, without numbers."""
+    return re.findall(r"[^\W\d_]+", text.casefold())
+
+
+def stems_of(text: str) -> list[str]:
+    """The stems of the words that are not stop words, for comparing what two texts are about."""
+    return terms(" ".join(word for word in words_of(text) if word not in STOP_WORDS))
 
 
 def is_filler(word: str) -> bool:
@@ -83,7 +101,6 @@ def _terms_of(token: str) -> tuple[str, ...]:
     return tuple(stems) if parts == [token] else (token, *stems)
 
 
-_TIME_WORDS = """yesterday today tonight tomorrow ago last next since recently week weekend month year
-monday tuesday wednesday thursday friday saturday sunday
-january february march april june july august september october november december"""
-TIME_TERMS = frozenset(terms(_TIME_WORDS))
+_RELATIVE_TIMES = "yesterday today tonight tomorrow ago last next since recently week weekend month year"
+# The terms which show that a text says when something happened. "May" is more often a verb.
+TIME_TERMS = frozenset(terms(" ".join([_RELATIVE_TIMES, *WEEKDAYS, *MONTHS]))) - {"may"}

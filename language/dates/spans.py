@@ -8,14 +8,13 @@ from datetime import datetime, timedelta
 from dateutil.relativedelta import relativedelta
 
 from memshelf.base.errors import InputError
-from memshelf.base.quantities import parse_duration
+from memshelf.base.quantities import NUMBER_WORDS, parse_duration
+from memshelf.language.dates.names import WEEKDAY_NUMBERS, WEEKDAYS
+from memshelf.language.dates.written import DATE, MONTH, YEAR, YEAR_AFTER_MONTH, read_date
 
 Span = tuple[float, float]  # seconds since the epoch, both ends included
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_COUNTING = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
-_NUMBERS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | {word: number for number, word in enumerate(_COUNTING, 1)}
+_NUMBERS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | NUMBER_WORDS
 _UNITS = {
     "minute": relativedelta(minutes=1),
     "hour": relativedelta(hours=1),
@@ -25,22 +24,15 @@ _UNITS = {
     "year": relativedelta(years=1),
 }
 
-_MONTH = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
-    "|nov(?:ember)?|dec(?:ember)?"
-)
-_COUNT = rf"\d{{1,4}}|{'|'.join(_NUMBERS)}"
+_COUNT = "|".join([r"\d{1,4}", *map(re.escape, _NUMBERS)])
 _UNIT = "|".join(_UNITS)
-_YEAR = r"(?:19|20)\d\d"
 _PHRASE = re.compile(
     rf"""(?<![\w/-])(?:
-      (?P<iso>{_YEAR}-\d\d(?:-\d\d)?)
-    | (?:(?P<lead>in|during|since|of|last|this|early|late|mid)\s)?
-      (?:(?P<day_before>\d\d?)(?:st|nd|rd|th)?\s(?:of\s)?)?(?P<month>{_MONTH})\b\.?
-      (?:\s(?P<day_after>\d\d?)(?:st|nd|rd|th)?\b)?(?:,?\s?(?:of\s)?(?P<its_year>{_YEAR}))?
-    | (?P<year>{_YEAR})
+      (?:(?P<lead>in|during|since|of|last|this|early|late|mid)\s)?
+      (?P<date> {DATE} | {MONTH}(?:{YEAR_AFTER_MONTH})? | {YEAR}-\d\d )
+    | (?P<year>{YEAR})
     | (?P<near>today|tonight|this\s(?:morning|afternoon|evening)|yesterday|last\snight)
-    | (?:last|on)\s(?P<weekday>{"|".join(_WEEKDAYS)}|weekend)
+    | (?:last|on)\s(?P<weekday>{"|".join(WEEKDAYS)}|weekend)
     | this\s(?P<this>{_UNIT})
     | (?:last|past|previous)\s(?:(?P<count>{_COUNT})\s)?(?P<last>{_UNIT})s?
     | (?:a\s)?(?P<count_ago>{_COUNT})\s(?P<ago>{_UNIT})s?\sago
@@ -74,10 +66,12 @@ def parse_timeframe(timeframe: object, now: datetime) -> Span:
 
 
 def _spans(phrases: Iterator[re.Match[str]], now: datetime, *, alone: bool) -> Iterator[Span]:
+    """`alone` says that the phrase is all of its text, so that it can only be meant as a time."""
     for phrase in phrases:
         parts = {name: text for name, text in phrase.groupdict().items() if text}
-        if parts.keys() == {"month"} and not alone and (len(parts["month"]) <= 3 or parts["month"] == "march"):
-            continue  # more likely a verb or a name
+        words = phrase[0].rstrip(".")
+        if not alone and words.isalpha() and (len(words) <= 3 or words == "march"):
+            continue  # a lone "may", "Jan" or "march" is more likely a verb or a name
         with suppress(ValueError, OverflowError):  # such as 31 June
             start, end = _span(parts, now)
             yield start.timestamp(), (end - timedelta(microseconds=1)).timestamp()
@@ -86,7 +80,7 @@ def _spans(phrases: Iterator[re.Match[str]], now: datetime, *, alone: bool) -> I
 def _span(parts: dict[str, str], now: datetime) -> tuple[datetime, datetime]:
     today = _start_of("day", now)
     count_text = parts.get("count") or parts.get("count_ago") or "1"
-    count = _NUMBERS.get(count_text) or int(count_text)
+    count = _NUMBERS[count_text] if count_text in _NUMBERS else int(count_text)
     if unit := parts.get("last"):
         # "Last week" may be the calendar's or the past seven days, so it covers both.
         start = now - _UNITS[unit] * count
@@ -96,21 +90,18 @@ def _span(parts: dict[str, str], now: datetime) -> tuple[datetime, datetime]:
     elif "near" in parts:
         unit, start = "day", today - timedelta(days=parts["near"] in ("yesterday", "last night"))
     elif weekday := parts.get("weekday"):
-        number = _WEEKDAYS.index("saturday" if weekday == "weekend" else weekday)
+        number = WEEKDAY_NUMBERS["saturday" if weekday == "weekend" else weekday]
         start = today - timedelta(days=(today.weekday() - number - 1) % 7 + 1)
         return start, start + timedelta(days=2 if weekday == "weekend" else 1)
     elif "year" in parts:
         unit, start = "year", today.replace(year=int(parts["year"]), month=1, day=1)
-    elif "iso" in parts:
-        year, month, *days = map(int, parts["iso"].split("-"))
-        unit, start = "day" if days else "month", today.replace(year, month, days[0] if days else 1)
     else:
-        day = parts.get("day_before") or parts.get("day_after")
-        unit = "day" if day else "month"
-        start = today.replace(
-            int(parts.get("its_year", now.year)), _MONTHS.index(parts["month"][:3]) + 1, int(day or 1)
-        )
-        if "its_year" not in parts and start > now:
+        date = read_date(parts["date"])
+        if date.is_ambiguous:
+            raise ValueError("Either number may be the day.")
+        unit = "month" if date.day is None else "day"
+        start = today.replace(date.year or now.year, date.month, 1 if date.day is None else date.day)
+        if not date.year and start > now:  # a search is about the past
             start -= _UNITS["year"]
     return start, start + _UNITS[unit]
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memshelf.language.terms import STOP_WORDS, words_of
 from memshelf.language.topics.subjects import SUBJECTS, subjects_in
-from memshelf.language.words import FUNCTION_WORDS, words_of
 
 Array = NDArray[Any]
 
-# Chosen on tests/blocks/topic_samples.yaml with all-MiniLM-L6-v2.
+# Chosen on tests/language/topic_samples.yaml with all-MiniLM-L6-v2.
 _SUBJECT_WEIGHT = 0.25  # what a shared subject adds to the cosine of two lines
 _CUE_BONUS = 0.08  # what a cue in the line adds to its cosine with that subject
 _NO_SUBJECT = 0.25  # the cosine that a subject must pass to be likelier than none
@@ -35,7 +35,7 @@ def cluster(
 ) -> dict[str, list[int]] | None:
     """The lines' indexes by topic name, or None with no model. `known` groups may grow, but stay whole and apart."""
     cues = [cue for subject in SUBJECTS.values() for cue in subject.cues]
-    words = [[word for word in words_of(line) if 2 < len(word) < 20 and word not in FUNCTION_WORDS] for line in lines]
+    words = [[word for word in words_of(line) if 2 < len(word) < 20 and word not in STOP_WORDS] for line in lines]
     names = [word for word, _ in Counter(word for line in words for word in line).most_common(_MOST_NAMES)]
     embedded = embed([*lines, *names, *cues])
     if embedded is None:

@@ -8,9 +8,11 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memshelf.language.dates.leading import leading_date
+from memshelf.language.dates.names import WEEKDAYS
+from memshelf.language.dates.written import DAY_AND_MONTH, YEAR
 from memshelf.language.markdown import BULLET, headings_of, is_heading
+from memshelf.language.terms import STOP_WORDS, stems_of, words_of
 from memshelf.language.topics.subjects import SUBJECTS, subject_called, subjects_in
-from memshelf.language.words import FUNCTION_WORDS, stems_of, words_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -21,10 +23,11 @@ Groups = dict[str, list[int]]  # entries' indexes by topic name
 _OPENING = 300  # characters of an entry that show its topic
 _FEWEST_TO_CLUSTER = 6
 _KEY = re.compile(r"\**([^\W\d_][\w &/'-]{0,30}?)\**(?::\**\s|：)|\[([^\W\d_][\w &/-]{1,30})\]:? ")
-_DEED = re.compile(
+_STARTS_WITH_NUMERIC_TIME = re.compile(rf"\W{{0,4}}(?:\d\d?:\d\d|{DAY_AND_MONTH}{YEAR})")
+_PAST_TENSE = re.compile(
     r"(?:\w{2,}[^\We]ed|ran|sent|read|wrote|made|met|found|took|got|set|built|paid) (?![\w ]{0,20}:)", re.IGNORECASE
 )
-_MARKS = {
+_TOPIC_PATTERNS = {
     "preferences": re.compile(r"(?i)^.{0,40}\b(?:prefers|(?:dis)?likes|hates|wants|doesn't like|would rather)\b"),
     "contact": re.compile(r"\w@[\w-]+\.\w|(?i:phone|mobile|cell|line|call)\b\D{0,12}\d[\d ()-]{6,}"),
 }
@@ -33,7 +36,7 @@ _PRONOUN = re.compile(r"\b(?:s?he|her|his|him|they|their|them)\b ?", re.IGNORECA
 _NOT_A_TOPIC = re.compile(
     r"(?:note|fact|info|update|reminder|important|fyi|item|entry|step|turn|day|week|session|message|debug|warn|warning"
     r"|error|user|human|assistant|agent|ai|system|tool|customer|q|a|question|answer|thought|action|observation"
-    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|today|yesterday)(?: #?\d+)?",
+    rf"|{'|'.join(WEEKDAYS)}|today|yesterday)(?: #?\d+)?",
     re.IGNORECASE,
 )
 
@@ -65,13 +68,14 @@ def _description(name: str) -> str:
 
 def _name(title: str) -> str:
     words = re.findall(r"[^\W_]+", title.casefold())
-    telling = [word for word in words[:-1] if word not in FUNCTION_WORDS and not word.isdigit()] + words[-1:]
+    telling = [word for word in words[:-1] if word not in STOP_WORDS and not word.isdigit()] + words[-1:]
     # The last word is what tells "Project Apollo phase 1" from "Project Apollo phase 2".
     return "_".join(word[:16] for word in telling[:1] + telling[1:][-1:]) or "general"
 
 
 def _is_dated(text: str) -> bool:
-    return leading_date(text, UTC, 0) is not None or bool(re.match(r"\W{0,4}\d\d?(?::\d\d|[/.]\d\d?[/.]\d{4})", text))
+    """Whether it starts with a date or a time. An ambiguous date counts too, since its value is not needed."""
+    return leading_date(text, UTC, 0) is not None or bool(_STARTS_WITH_NUMERIC_TIME.match(text))
 
 
 def _by_heading(texts: Sequence[str]) -> Groups | None:
@@ -106,19 +110,19 @@ def _by_line(texts: Sequence[str], embed: Embed | None) -> Groups | None:
     if embed and keyed < len(lines) >= _FEWEST_TO_CLUSTER and (telling := _without_shared_words(lines)):
         from memshelf.language.topics.clusters import cluster
 
-        clusters = cluster(telling, _with_marked_lines(groups, lines), embed)
+        clusters = cluster(telling, _with_matching_lines(groups, lines), embed)
     if clusters is None and keyed < 0.6 * len(lines):
         return None
     return {name: [indexes[line] for line in members] for name, members in (clusters or groups).items()}
 
 
-def _with_marked_lines(groups: Groups, lines: list[str]) -> Groups:
+def _with_matching_lines(groups: Groups, lines: list[str]) -> Groups:
     """By meaning, "She prefers email" is a contact detail. A line's form tells them apart, unless most have it."""
-    for name, mark in _MARKS.items():
+    for name, pattern in _TOPIC_PATTERNS.items():
         taken = {line for members in groups.values() for line in members}
-        marked = [line for line, text in enumerate(lines) if line not in taken and mark.search(text)]
-        if 1 < len(marked) < len(lines) / 2:
-            groups = groups | {name: groups.get(name, []) + marked}
+        matching = [line for line, text in enumerate(lines) if line not in taken and pattern.search(text)]
+        if 1 < len(matching) < len(lines) / 2:
+            groups = groups | {name: groups.get(name, []) + matching}
     return groups
 
 
@@ -129,7 +133,7 @@ def _opening(text: str) -> str:
 
 def _is_event(line: str) -> bool:
     """Whether a line reads like one from a log: it starts with a time, or with what was done."""
-    return _is_dated(line) or bool(_DEED.match(line))
+    return _is_dated(line) or bool(_PAST_TENSE.match(line))
 
 
 def _is_dialogue(keys: list[str]) -> bool:

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from memshelf.language.words import stems_of
+from memshelf.language.terms import stems_of
 
 
 class Subject(NamedTuple):

@@ -175,6 +175,8 @@ def test_call_takes_pairs_json_or_standard_input():
     run("call", "memory_insert", "-", input='\ufeff{"label": "notes", "new_string": "三"}\r\n')
     assert data("call", "memory_view", "label=notes") == {"text": "a=b\ntwo\n三", "is_error": False}
     assert "Did you mean 'notes'?" in run("call", "memory_view", "label=note", code=1).stderr
+    assert "三" in run("call", "memory_view", "-", input='{"label": "notes"}'.encode("utf-16")).stdout
+    assert "line 1, byte 12" in run("call", "memory_view", "-", input=b'{"label": "\xe9"}', code=1).stderr
     assert "quotes" in run("call", "memory_insert", "new_string=two", "words", code=2).stderr
     assert "twice" in run("call", "memory_view", "label=a", "label=b", code=2).stderr
 

@@ -1,4 +1,4 @@
-# Model-written, model-labelled blocks: each block's lines by topic. The settings in blocks/clusters.py were chosen on these.
+# Model-written, model-labelled blocks: each block's lines by topic. The settings in language/topics/clusters.py were chosen on these.
 customer_plain:
   business: [Acme Corp makes industrial sensors for factories., They have about 250 employees across three sites., Annual revenue is around $40 million., Their main competitor is Globex.]
   contact: [Jane Doe is the main point of contact., Her email is jane@acme.example., She can be reached on +1 555 0100., Her assistant Tom answers when she is away.]

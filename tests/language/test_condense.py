@@ -159,7 +159,7 @@ def test_missing_values_come_in_order_and_once():
     assert missing_values(old, "") == ["+1 555 0100", "14:30", "3 June", "v1.2.3", "15%", "https://example.com/a"]
 
 
-def test_a_fact_spelled_another_way_is_not_missing():
+def test_a_value_spelled_another_way_is_not_missing():
     assert (
         missing_values("$1,200 by 2024-05-31, 3 seats, #77", "1200 USD by May 31, 2024, three seats, ticket 77") == []
     )

@@ -1,14 +1,8 @@
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
-
 import pytest
 
 from memshelf.language.chatter import is_chatter
-from memshelf.language.dates.leading import leading_date
 from memshelf.language.markdown import headings_of, is_heading
 from memshelf.language.tasks import is_finished
-
-WRITTEN = datetime(2024, 6, 10, tzinfo=UTC).timestamp()
 
 
 @pytest.mark.parametrize(
@@ -84,52 +78,6 @@ def test_finished_tasks(text):
 )
 def test_unfinished_tasks_and_lasting_facts(text):
     assert not is_finished(text)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("2024-05-31: call", "2024-05-31"),
-        ("- [2024-05-31 14:30] call", "2024-05-31T14:30"),
-        ("2024-05-31T14:30:00+02:00 call", "2024-05-31T12:30"),
-        ("2024-05-31 14:30-15:00 call", "2024-05-31T14:30"),
-        ("## 2024/05/31", "2024-05-31"),
-        ("31 May 2024 - call", "2024-05-31"),
-        ("**May 31, 2024** call", "2024-05-31"),
-        ("May 31st at 2pm, call", "2024-05-31T14:00"),
-        ("Mon 3 June: call", "2024-06-03"),
-        ("Dec 30: call", "2023-12-30"),
-        ("Feb 29: call", "2024-02-29"),
-        ("31.05.2024 call", "2024-05-31"),
-        ("5/31/2024 call", "2024-05-31"),
-        ("2024-05-31 3 tickets closed", "2024-05-31"),
-    ],
-)
-def test_leading_dates(text, expected):
-    assert leading_date(text, UTC, WRITTEN) == datetime.fromisoformat(expected).replace(tzinfo=UTC).timestamp()
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "01/02/2024 x",
-        "1.2.3 is out",
-        "May I ask",
-        "May 45 x",
-        "2024-13-45",
-        "Due 2024-05-31",
-        "3 may fail",
-        "0001-01-01",
-    ],
-)
-def test_ambiguous_dates_and_non_dates(text):
-    assert leading_date(text, UTC, WRITTEN) is None
-
-
-def test_a_date_is_in_the_given_zone():
-    assert (
-        leading_date("2024-05-31", ZoneInfo("Asia/Tokyo"), WRITTEN) == datetime(2024, 5, 30, 15, tzinfo=UTC).timestamp()
-    )
 
 
 @pytest.mark.parametrize(

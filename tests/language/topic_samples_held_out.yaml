@@ -1,4 +1,4 @@
-# Like topic_samples.yaml, but the numbers in blocks/clusters.py were not chosen on these.
+# Like topic_samples.yaml, but the numbers in language/topics/clusters.py were not chosen on these.
 customer_plain:
   business: [Helios installs solar panels for homeowners., The firm has 60 staff and two branches., Turnover grew 30% last year., They operate mainly in Spain and Portugal.]
   contact: [Our contact is Pablo Ruiz in purchasing., Write to pablo@helios.example., His mobile is +34 600 555 012., Post goes to Calle Mayor 8 in Madrid.]
