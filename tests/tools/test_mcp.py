@@ -290,11 +290,12 @@ def test_beyond_loopback_it_does_not_start_without_a_token(refusal, config, opti
         (f'ada = "{ADA}"\nbob = "{ADA}"', "Token 2 in the tokens file is another agent's"),
         (f'ada.lovelace = "{ADA}"', "dotted name"),
         ("#" * 1_000_001, "over 1,000,000 bytes"),
+        (f'zoë = "{ADA}"', "line 1, byte 3: This is not valid UTF-8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_tokens_file_is_explained_and_never_quoted(refusal, config, content, cause):
-    Path("tokens.toml").write_text(content)
+    Path("tokens.toml").write_text(content, "cp1252")
     message = refusal("--http", "--config", config, "--tokens", "tokens.toml")
     assert cause in message
     assert ADA not in message

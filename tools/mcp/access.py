@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from memshelf.base.errors import ConfigError
+from memshelf.base.decoding import decode
+from memshelf.base.errors import ConfigError, InputError
 
 _SHORTEST_TOKEN = 20
 _LARGEST_FILE = 1_000_000
@@ -43,11 +44,11 @@ class Tokens:
                 content = file.read(_LARGEST_FILE + 1)
             if len(content) > _LARGEST_FILE:
                 raise ConfigError(f"The tokens file is over {_LARGEST_FILE:,} bytes. {form}")
-            table = tomllib.loads(content.decode("utf-8-sig"))
+            table = tomllib.loads(decode(content))
         except OSError as error:
             raise ConfigError(f"Cannot read the tokens file: {error.strerror}. Give the path of a file.") from None
-        except UnicodeDecodeError:
-            raise ConfigError("The tokens file is not UTF-8. Save it as UTF-8.") from None
+        except InputError as error:
+            raise ConfigError(f"The tokens file, {error}") from None
         except tomllib.TOMLDecodeError as error:
             place = str(error).rpartition(" (")[2].rstrip(")")
             raise ConfigError(f"The tokens file is not valid TOML {place}. {form}") from None
