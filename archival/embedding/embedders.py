@@ -2,15 +2,15 @@
 
 import json
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from memshelf.base.errors import ConfigError, ModelError, needs_extra
+from memshelf.base.parallel import ProcessLock, run_all
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -50,7 +50,7 @@ class LocalModel(ABC):
     """An embedder whose tokenizer is at hand, so that long text can be cut to its window exactly."""
 
     default_model: str
-    _loading = threading.Lock()
+    _loading = ProcessLock()  # one for all models, since their libraries cannot be imported by two threads at once
 
     def __init__(self, settings: EmbedderSettings) -> None:
         self._settings = settings
@@ -79,7 +79,7 @@ class LocalModel(ABC):
     def _load_once(self) -> None:
         if self._loaded:
             return
-        with LocalModel._loading:
+        with self._loading():
             try:
                 if not self._loaded:
                     self._load()
@@ -102,10 +102,6 @@ class LocalModel(ABC):
 
     @abstractmethod
     def _run(self, texts: list[str]) -> "ArrayLike": ...
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(LocalModel, "_loading", threading.Lock()))
 
 
 class OnnxModel(LocalModel):
@@ -154,10 +150,7 @@ class OnnxModel(LocalModel):
         # One unpadded text at a time: an int8 model's vector would otherwise depend on the rest of its batch.
         if len(texts) < 3:
             return [self._run_one(text) for text in texts]
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
-            return list(threads.map(self._run_one, texts))
+        return run_all([partial(self._run_one, text) for text in texts], threads=min(os.cpu_count() or 1, 8))
 
     def _run_one(self, text: str) -> Any:
         import numpy as np
