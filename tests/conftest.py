@@ -40,7 +40,7 @@ def new_place(tmp_path):
         while shelf._shelves:  # or the earlier stores' connections would add up
             (store, *_), earlier = shelf._shelves.popitem()
             earlier.worker.stop(wait=0)
-            store._engine.dispose()
+            store.close()
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(server) as connection:
             connection.execute(f"CREATE SCHEMA {name}")

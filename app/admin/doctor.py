@@ -11,8 +11,8 @@ from memshelf.archival.upkeep.checkup import ArchiveCheckup, Finding, mendable
 from memshelf.archival.upkeep.rebuild import Track, finish_purge, purge_is_unfinished
 from memshelf.base.errors import StoreError
 from memshelf.base.store.database import Store
-from memshelf.base.store.engines import DATABASE_FILE
 from memshelf.base.store.schema import scopes
+from memshelf.base.store.sqlite_files import DATABASE_FILE
 from memshelf.blocks.engine.erasure import read_blocks
 from memshelf.blocks.engine.snapshot import stored_definitions
 
@@ -43,20 +43,12 @@ def doctor(
 
 
 def _check_database(store: Store, mend: bool) -> Iterator[Finding]:
-    """SQLite's own check. PostgreSQL has tools of its own, for its operator."""
-
-    def first_fault() -> str | None:
-        with store.read() as connection:
-            verdict = str(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar())
-        return None if verdict == "ok" else " ".join(verdict.split())
-
-    if store.folder is None or (fault := first_fault()) is None:
+    if (fault := store.find_damage()) is None:
         return
     problem = f"{DATABASE_FILE} is damaged: {fault}."
     if "index" in fault and mend:
-        with store.write() as connection:
-            connection.exec_driver_sql("REINDEX")
-    if "index" in fault and (not mend or first_fault() is None):
+        store.rebuild_indexes()
+    if "index" in fault and (not mend or store.find_damage() is None):
         yield mendable(problem, "rebuild its indexes", mend)
     else:
         yield Finding(problem, _RESTORE)

@@ -94,7 +94,7 @@ class Where:
 
     @property
     def _is_server(self) -> bool:
-        from memshelf.base.store.engines import names_a_server
+        from memshelf.base.store.postgres import names_a_server
 
         return names_a_server(self.location)
 
