@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from memshelf.archival.storage.lance_rows import Where, covering, to_contents, to_rows, values
+from memshelf.archival.storage.lance_threads import outlive_main_thread
 from memshelf.archival.storage.lance_tidying import tidy
 from memshelf.archival.storage.record import Content, Facts
 from memshelf.base.errors import ConfigError, StoreError
@@ -27,7 +28,10 @@ INDEXED_FROM = 10_000  # rows; a smaller table is scanned
 _PROBES = 24
 _CACHE_BYTES = 400_000_000
 _ON_DISK = {"local_fsync": "true"}  # off by default, and ignored if given to `connect`
-_ON_S3 = {"client_max_retries": "3", "client_retry_timeout": "10", "connect_timeout": "5s"}  # by default, minutes
+# Object storage that is silent for `read_timeout` is given up on, but LanceDB asks six times. That clock also runs
+# throughout an upload, so writes go without it, and are made only after a read has been answered.
+_S3_READS = {"client_max_retries": "3", "client_retry_timeout": "2", "connect_timeout": "3s", "read_timeout": "3s"}
+_S3_WRITES = {"client_max_retries": "3", "client_retry_timeout": "10", "connect_timeout": "5s", "read_timeout": "1h"}
 
 
 class MissingPassageError(StoreError):
@@ -42,8 +46,9 @@ class LanceArchive:
         self.location = resolve_location(store, location)
         self.folder = None if "://" in self.location else Path(self.location)
         self.name = _without_secrets(self.location)
-        self._options = _ON_DISK if self.folder else _ON_S3
-        self._handle: tuple[str, Any] | None = None
+        self._read_options = _ON_DISK if self.folder else _unless_in_environment(_S3_READS)
+        self._write_options = _ON_DISK if self.folder else _unless_in_environment(_S3_WRITES)
+        self._handle: tuple[tuple[str, int], Any] | None = None  # the table's name and the store's generation, and it
 
     def add(self, passages: Sequence[tuple[Facts, Content]], width: int) -> None:
         """Durably add those that are not there yet. Only the maintainer may call this."""
@@ -54,7 +59,7 @@ class LanceArchive:
             if new := [pair for pair in passages if (pair[0].scope, pair[0].id, pair[0].position) not in there]:
                 rows = to_rows(new, width)
                 self._store.confirm_maintainer()
-                table.add(rows)
+                self._for_writing(table).add(rows)
 
         if self.table_name() is None:
             # The first half is the store's own, and is kept by every table that replaces this one.
@@ -110,7 +115,7 @@ class LanceArchive:
         """Tidy the table, or one that has no readers yet. Only the maintainer may call this."""
         if unread is not None:
             tidy(unread, INDEXED_FROM, keep_versions=timedelta(seconds=1))
-        elif self.using(lambda table: tidy(table, INDEXED_FROM)):
+        elif self.using(lambda table: tidy(self._for_writing(table), INDEXED_FROM)):
             self.forget_handle()
 
     def forget_handle(self) -> None:
@@ -125,27 +130,32 @@ class LanceArchive:
     def using(self, work: Callable[[Any], Result]) -> Result:
         """Run `work` on the table, and again on its successor if it was replaced meanwhile."""
         while True:
-            if (name := self.table_name()) is None:
+            with self._store.read() as connection:
+                name, generation = get_property(connection, TABLE_PROPERTY), connection.info["generation"]
+            if name is None:
                 raise StoreError("The store lists archived passages but no table for them. Run `memshelf doctor`.")
             try:
                 with self.explained():
                     handle = self._handle
-                    if handle is None or handle[0] != name:
-                        handle = self._handle = name, self.open(name)
+                    if handle is None or handle[0] != (name, generation):
+                        table = self._connect().open_table(name, storage_options=self._read_options)
+                        handle = self._handle = (name, generation), table
                     return work(handle[1])
             except StoreError:
                 if self.table_name() == name:
                     raise
 
     def open(self, name: str) -> Any:
+        """A handle of the caller's own, which may be written to."""
         with self.explained():
-            return self._connect().open_table(name, storage_options=self._options)
+            return self._connect().open_table(name, storage_options=self._write_options)
 
     def create(self, name: str, width: int) -> Any:
+        self._store.confirm_maintainer()  # or the folder of a store that has moved would be made again
         with self.explained():
             if self.folder:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connect().create_table(name, schema=to_rows([], width).schema, storage_options=self._options)
+            self._connect().create_table(name, schema=to_rows([], width).schema, storage_options=self._write_options)
         return self.open(name)
 
     def tables(self) -> list[str]:
@@ -153,7 +163,7 @@ class LanceArchive:
         if (name := self.table_name()) is None or (self.folder and not self.folder.is_dir()):
             return []
         with self.explained():
-            return [each for each in self._connect().list_tables().tables if each.startswith(family_of(name))]
+            return [each for each in self._connect().list_tables() if each.startswith(family_of(name))]
 
     def spare_tables(self) -> list[str]:
         """Those besides the one in use. Some object stores go on listing a deleted table's empty folders."""
@@ -171,14 +181,17 @@ class LanceArchive:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
+        """Surround every use of LanceDB with this."""
+        os.environ.setdefault("LANCEDB_LOG", "error")  # read once, at import; LanceDB has no other setting for it
         try:
+            outlive_main_thread()
             yield
         except (OSError, RuntimeError, ValueError) as error:
             if isinstance(error, ConfigError):
                 raise
             self._handle = None
             cause = re.sub(r", /\S+\.rs:\d+:\d+", "", _without_secrets(str(error)))  # places in LanceDB's own source
-            if re.search(r"kind: (Connect|Timeout)\b", cause):
+            if re.search(r"kind: (Connect|Timeout)\b|error sending request", cause):
                 cause = "the object storage does not answer"
             raise StoreError(
                 f"The archive at {self.name} failed: {cause:.400}. New passages wait safely in the store. Check that "
@@ -186,15 +199,17 @@ class LanceArchive:
                 "or run `memshelf doctor`."
             ) from None  # the cause may quote a signed request
 
+    def _for_writing(self, table: Any) -> Any:
+        return table if self.folder else self.open(table.name)
+
     def _connect(self) -> Any:
-        os.environ.setdefault("LANCEDB_LOG", "error")
         import lancedb
 
         if self.folder and not self.folder.is_dir():  # LanceDB would make it
             raise FileNotFoundError("there is no such folder")
         session = lancedb.Session(index_cache_size_bytes=_CACHE_BYTES, metadata_cache_size_bytes=_CACHE_BYTES // 8)
         return lancedb.connect(
-            self.location, read_consistency_interval=timedelta(0), session=session, storage_options=self._options
+            self.location, read_consistency_interval=timedelta(0), session=session, storage_options=self._read_options
         )
 
 
@@ -214,6 +229,11 @@ def resolve_location(store: Store, given: Place | None) -> str:
     if not re.fullmatch(r"s3://[^@?:/]+(/[^@?]*)?", location):
         raise ConfigError("`archive` must be a folder or s3://bucket/prefix. Keys go in the AWS_* variables.")
     return location
+
+
+def _unless_in_environment(options: dict[str, str]) -> dict[str, str]:
+    """An operator's AWS_READ_TIMEOUT, and the like, would otherwise lose to our options."""
+    return {name: os.environ.get(f"AWS_{name.upper()}", value) for name, value in options.items()}
 
 
 def _without_secrets(text: str) -> str:

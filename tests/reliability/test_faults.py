@@ -154,3 +154,77 @@ def test_a_memory_for_each_request_holds_no_more_files_or_threads(tmp_path):
         print(kinds.count(onnxruntime.InferenceSession), kinds.count(Memory))
     """
     assert program(code, tmp_path).split() == ["1", "0"]
+
+
+def test_a_worker_thread_goes_on_after_the_main_thread_has_returned(tmp_path):
+    code = """
+        import threading
+        memory = Memory({"notes": {}}, store)
+        def serve():
+            threading.main_thread().join()
+            memory.archive.insert_many(["Ada cannot eat peanuts.", "The bus is late.", "Paris is in France."])
+            print(memory.archive.search("allergy")[0].text)
+            memory.maintain()
+            memory.purge(text="Paris")
+            print(len(list(memory.archive)))
+        threading.Thread(target=serve).start()
+    """
+    assert program(code, tmp_path).splitlines() == ["Ada cannot eat peanuts.", "2"]
+
+
+def test_a_fork_hook_is_installed_by_the_first_store_and_not_by_an_import(tmp_path):
+    code = """
+        import os, sys
+        hooks = []
+        os.register_at_fork = lambda **_: hooks.append(sys._getframe(1).f_globals["__name__"])
+        ours = lambda: sum(name.startswith(("memshelf.base", "memshelf.archival.embedding")) for name in hooks)
+        from memshelf import Memory
+        print(ours())
+        Memory({"notes": {}}, sys.argv[1] + "/first"), Memory({"notes": {}}, sys.argv[1] + "/second")
+        print(ours())
+    """
+    assert python("-c", dedent(code), tmp_path).split() == ["0", "1"]
+
+
+def test_a_purge_clears_the_files_of_an_archive_that_shares_its_folder_with_many_tables(tmp_path):
+    import lancedb
+
+    with Memory({"notes": {}}, tmp_path / "store", archive=tmp_path / "archive", embedder="none") as memory:
+        memory.archive.insert_many(["The code is xylophone.", "Kept."])
+        memory.maintain()
+        database = lancedb.connect(tmp_path / "archive")
+        for number in range(110):
+            database.create_table(f"another_{number}", [{"number": number}])
+        memory.purge(text="xylophone")
+    [ours] = [name for name in database.list_tables() if not name.startswith("another_")]
+    assert database.open_table(ours).to_arrow()["text"].to_pylist() == ["Kept."]
+    assert len(list(database.list_tables())) == 111
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"xylophone" in path.read_bytes()]
+
+
+def test_object_storage_that_never_answers_is_given_up_on(tmp_path):
+    """The wait is the number of requests times the time allowed for each, so the test counts the requests."""
+    code = """
+        import socket, threading
+        silent, requests = socket.create_server(("127.0.0.1", 0)), []
+        def accept():
+            while True:
+                requests.append(silent.accept())
+        threading.Thread(target=accept, daemon=True).start()
+        for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+            del os.environ[name]
+        os.environ.update(
+            AWS_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}", AWS_ALLOW_HTTP="true", AWS_REGION="us-east-1",
+            AWS_ACCESS_KEY_ID="dummy-id", AWS_SECRET_ACCESS_KEY="dummy-secret", AWS_EC2_METADATA_DISABLED="true",
+            AWS_TIMEOUT="1h",  # so that only memshelf's own limit can end the wait
+        )
+        memory = Memory({"notes": {}}, store, archive="s3://bucket/prefix", embedder="none")
+        memory.archive.insert("It waits in the inbox.")
+        try:
+            memory.maintain()
+        except StoreError as error:
+            print(error)
+        assert 0 < len(requests) <= 6, len(requests)
+        assert memory.archive.search("inbox")
+    """
+    assert "the object storage does not answer" in program(code, tmp_path)
