@@ -28,8 +28,10 @@ from memshelf.blocks.engine.snapshot import View, stored_definitions
 from memshelf.blocks.model.draft import Action
 from memshelf.blocks.model.rendering import Meter
 from memshelf.blocks.model.slow_answers import Llm
-from memshelf.conversations.conversation import Conversation, Listing, list_conversations
-from memshelf.tools.catalog import SHORT_NAMES, TOOLS
+from memshelf.conversations.conversation import list_conversations
+from memshelf.conversations.log.conversations import Listing
+from memshelf.tools.catalog import TOOLS
+from memshelf.tools.conversation import Conversation
 from memshelf.tools.declaration import Arguments
 from memshelf.tools.providers import Json, Provider
 from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
@@ -161,7 +163,7 @@ class Memory:
 
     def conversation(self, id: str) -> Conversation:
         """The conversation with that id. Its first message starts it."""
-        return Conversation(self.core, id, self.toolbox, [*TOOLS, *SHORT_NAMES])
+        return Conversation(self.core, id)
 
     def conversations(self) -> list[Listing]:
         """Each conversation's id, number of messages and last change, newest first."""

@@ -1,46 +1,120 @@
-"""For a purge: erases the copies that conversations hold of stored text."""
+"""For a purge: deletes conversations, and erases the copies that they hold of stored text.
+
+The caller has locked the scope, and gives it a new epoch so that no process goes on showing what it has cached.
+"""
 
 import json
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
-
-from memshelf.base.store.schema import conversations, inserts, messages
-from memshelf.conversations.forms import translated
-from memshelf.conversations.parts import Json, Part, read_message
-from memshelf.conversations.sizes import rewritten
+from memshelf.conversations.log import conversations, inserts, messages, prunings
+from memshelf.conversations.log.conversations import Transaction
+from memshelf.conversations.log.message import Json
+from memshelf.conversations.log.messages import StoredMessage
+from memshelf.conversations.log.state import Seen
+from memshelf.conversations.providers.reading import read_message
+from memshelf.conversations.providers.rewriting import as_arguments, emptied, rewritten
+from memshelf.conversations.request.withholding import ids_named
 
 ERASED = "[erased]"
 
+HoldsWords = Callable[[Any], bool]  # whether JSON data holds the words that are being purged
+IsCopy = Callable[[str], bool]  # whether a text is a copy of purged text
 
-def erase_copies(connection: Connection, scopes: Sequence[str], passage_ids: Collection[str] = ()) -> None:
-    """Erase all that the scopes' conversations copied from blocks and passages, and the messages of those passages.
 
-    A copy may be cut, escaped or reworded, so none is searched for: all go. The caller has locked the scopes.
+def delete_conversation(connection: Transaction, scope: str, id: str) -> int:
+    """Returns how many messages it had. Their passages are the caller's to delete."""
+    conversations.delete_one(connection, scope, id)
+    inserts.delete_of(connection, scope, id)
+    prunings.delete_of(connection, scope, id)
+    return messages.delete_of(connection, scope, id)
+
+
+def count_messages(connection: Transaction, scopes: Collection[str], conversation: str | None = None) -> int:
+    return messages.count(connection, scopes, conversation)
+
+
+def erase_copies(
+    connection: Transaction,
+    scope: str,
+    *,
+    passage_ids: Collection[str],
+    holds_words: HoldsWords | None,
+    is_copy: IsCopy,
+    dry_run: bool,
+    except_in: str | None = None,
+) -> int:
+    """Erase purged text from the scope's conversations. Returns how many messages and prompts were emptied.
+
+    Frames, summaries, notes and the results of memory tools may hold a copy that is cut or reworded, so they all go.
+    `except_in` names a conversation that is being deleted whole, so that its messages are not counted twice.
     """
-    cleared = dict.fromkeys(("frame", "seen", "summary", "binding"))
-    theirs = conversations.c.scope.in_(scopes)
-    connection.execute(update(conversations).where(theirs).values(revision=conversations.c.revision + 1, **cleared))
-    connection.execute(delete(inserts).where(inserts.c.scope.in_(scopes)))
+    purged, count = set(passage_ids), 0
+    # A result may be all that ties a call's arguments to an id, which is needed if that text is forgotten later.
+    named_in_results: defaultdict[str, set[str]] = defaultdict(set)
+    for row in messages.read_all(connection, scope):
+        if row.conversation == except_in:
+            continue
+        is_purged = row.passage in purged or (holds_words is not None and holds_words(json.loads(row.body)))
+        count += is_purged
+        if dry_run or not (is_purged or row.memory_calls):
+            continue
+        if row.role == "tool":
+            named_in_results[row.conversation].update(
+                ids_named(read_message(json.loads(row.body)), row.memory_call_ids)
+            )
+        erased = _emptied(row) if is_purged else _without_copies(row, is_copy)
+        if erased != row:
+            messages.overwrite(connection, scope, erased)
 
-    purged, column = set(passage_ids), messages.c
-    facts = select(column.scope, column.conversation, column.position, column.passage, column.memory_calls)
-    for scope, id, position, passage, calls in connection.execute(facts.where(column.scope.in_(scopes))).all():
-        if passage in purged or calls:
-            this = column.scope == scope, column.conversation == id, column.position == position
-            body = json.loads(connection.execute(select(column.body).where(*this)).scalar_one())
-            changes: Json = {"memory_calls": None} | ({"passage": None} if passage in purged else {})
-            body = _emptied(body) if passage in purged else _without(body, json.loads(calls))
-            connection.execute(update(messages).where(*this), changes | {"body": json.dumps(body, ensure_ascii=False)})
+    for id, length, options, seen in conversations.each_of(connection, scope):
+        if id == except_in:
+            continue
+        kept = {key: value for key, value in options.items() if not _is_purged_option(key, value, holds_words, is_copy)}
+        count += kept != options
+        if not dry_run:
+            entries = seen.with_quoted(named_in_results[id], length).entries
+            ids_alone = Seen({}, {entry: until for entry, until in entries.items() if entry not in purged})
+            conversations.reset(connection, scope, id, kept, ids_alone)
+    return count
 
 
-def _without(body: Json, calls: list[str]) -> Json:
-    erased: Json = rewritten(body, lambda text, call: ERASED if call in calls else text)
-    return erased
+def _is_purged_option(key: str, value: Any, holds_words: HoldsWords | None, is_copy: IsCopy) -> bool:
+    if key not in ("system", "tools") or not value:
+        return False
+    return (holds_words is not None and holds_words(value)) or (key == "system" and is_copy(value))
 
 
-def _emptied(body: Json) -> Json:
-    """Only the calls' ids and names stay, so that each still has its result."""
-    message = read_message(body)
-    kept = [part._replace(text="{}" if part.kind == "call" else ERASED, raw=None) for part in message.parts if part.id]
-    return translated(message._replace(parts=kept or [Part("text", ERASED)]), message.form)[0]
+def _emptied(row: StoredMessage) -> StoredMessage:
+    return row._replace(body=_as_json(emptied(json.loads(row.body), ERASED)), passage=None, memory_calls=None)
+
+
+def _without_copies(row: StoredMessage, is_copy: IsCopy) -> StoredMessage:
+    """Without the results of memory tools, and without those of their arguments that copy purged text."""
+    calls = row.memory_call_ids
+    body = rewritten(
+        json.loads(row.body),
+        lambda text, call: ERASED if call in calls else text,
+        lambda text, call: as_arguments(ERASED) if call in calls and any(map(is_copy, _strings_in(text))) else None,
+    )
+    # A call stays marked, since a later purge may name what it wrote. A result has nothing left to erase.
+    return row._replace(body=_as_json(body), memory_calls=None if row.role == "tool" else row.memory_calls)
+
+
+def _strings_in(arguments: str) -> Iterator[str]:
+    """The string values at any depth, except for the block's label. Arguments that do not parse are one string."""
+    try:
+        parsed = json.loads(arguments, strict=False)  # as leniently as the tools read them
+    except (ValueError, RecursionError):
+        parsed = arguments
+    waiting = [value for key, value in parsed.items() if key != "label"] if isinstance(parsed, dict) else [parsed]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            yield value
+        elif isinstance(value, dict | list):
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+
+
+def _as_json(body: Json) -> str:
+    return json.dumps(body, ensure_ascii=False)

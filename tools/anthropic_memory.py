@@ -8,7 +8,7 @@ from memshelf.blocks.definitions.settings import BlockSettings
 from memshelf.tools.catalog import TOOLS
 from memshelf.tools.memory_files import ROOT, file_commands
 from memshelf.tools.providers import Json
-from memshelf.tools.source import MemorySource
+from memshelf.tools.source import MemorySource, toolbox_of
 from memshelf.tools.toolbox import Choice, Toolbox, ToolResult
 
 with needs_extra("anthropic"):
@@ -49,7 +49,8 @@ def memory_tools(
     memory: MemorySource, groups: Choice = None, *, limit: int | None = None
 ) -> list[BetaBuiltinFunctionTool]:
     """For a tool runner: the memory tool, and beside it its companions, or else the tools that `groups` names."""
-    toolbox = Toolbox(memory.core, [TOOLS[name] for name in COMPANIONS]) if groups is None else memory.toolbox(groups)
+    companions = [TOOLS[name] for name in COMPANIONS]
+    toolbox = Toolbox(memory.core, companions) if groups is None else toolbox_of(memory, groups)
     return [MemoryTool(memory, limit=limit), *(_Companion(toolbox, each) for each in toolbox.schemas("anthropic"))]
 
 

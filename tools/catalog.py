@@ -15,7 +15,7 @@ from memshelf.blocks.api.health import measure
 from memshelf.blocks.api.task_state import TaskState
 from memshelf.blocks.definitions.settings import Definitions
 from memshelf.blocks.engine.core import Core
-from memshelf.conversations.log import ARCHIVED_ROLES, role_tag
+from memshelf.conversations.log.message import ARCHIVED_ROLES, role_tag
 from memshelf.tools.declaration import Effect, Group, Tool, always
 from memshelf.tools.replies import list_hits, page_of, status_of
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NotRequired
 
 from memshelf.base.errors import needs_extra
 from memshelf.tools.declaration import Tool
-from memshelf.tools.source import MemorySource
+from memshelf.tools.source import MemorySource, rendered_blocks, toolbox_of
 from memshelf.tools.toolbox import Choice, Toolbox
 
 with needs_extra("langchain"):
@@ -37,7 +37,7 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any, Any]):
         self.tools = memory_tools(memory, groups)
 
     def before_agent(self, state: MemoryState, runtime: object) -> dict[str, Any] | None:
-        return None if self._live else {"memory_blocks": self._memory.render()}
+        return None if self._live else {"memory_blocks": rendered_blocks(self._memory)}
 
     async def abefore_agent(self, state: MemoryState, runtime: object) -> dict[str, Any] | None:
         return await asyncio.to_thread(self.before_agent, state, runtime)
@@ -50,7 +50,7 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any, Any]):
 
     def _with_blocks(self, request: Request) -> Request:
         held = None if self._live else request.state.get("memory_blocks")
-        blocks = str(held or self._memory.render())
+        blocks = str(held or rendered_blocks(self._memory))
         system = request.system_message or SystemMessage("")
         content: str | list[Any]
         if isinstance(system.content, str):
@@ -65,7 +65,7 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any, Any]):
 
 def memory_tools(memory: MemorySource, groups: Choice = None) -> list[BaseTool]:
     """The tools alone, for a `ToolNode` in a graph of your own."""
-    toolbox = memory.toolbox(groups)
+    toolbox = toolbox_of(memory, groups)
     return [_adapted(toolbox, tool) for tool in toolbox.tools.values()]
 
 

@@ -11,10 +11,11 @@ from pydantic_core import to_json
 from memshelf.base.errors import InputError, MemshelfError, NotFoundError, needs_extra
 from memshelf.base.text import printable
 from memshelf.blocks.api.blocks import BlockHandle
+from memshelf.blocks.api.health import measure
 from memshelf.blocks.engine.core import Core
 from memshelf.tools.declaration import Tool
 from memshelf.tools.source import MemorySource
-from memshelf.tools.toolbox import Choice, Toolbox
+from memshelf.tools.toolbox import Choice, Toolbox, choose_tools
 
 with needs_extra("mcp"):
     from mcp import MCPError, stdio_server, types
@@ -50,7 +51,7 @@ class Offer:
 
     def __init__(self, memory: MemorySource, groups: Choice = None) -> None:
         self._memory = memory
-        self.toolbox = Toolbox(memory.core, [_READ, *memory.toolbox(groups).tools.values()])
+        self.toolbox = Toolbox(memory.core, [_READ, *choose_tools(memory.core, groups)])
 
     def resources(self) -> list[types.Resource]:
         listed = [
@@ -68,9 +69,9 @@ class Offer:
 
     def read(self, uri: str) -> str:
         if uri == BLOCKS:
-            return self._memory.render()
+            return self._memory.core.read().rendered
         if uri == REPORT:
-            return to_json(self._memory.report()).decode()
+            return to_json(vars(measure(self._memory.core)) | {"archive": self._memory.core.archive.summary()}).decode()
         if uri.startswith(f"{BLOCKS}/"):
             return BlockHandle(self._memory.core, unquote(uri.removeprefix(f"{BLOCKS}/"))).value
         raise NotFoundError(f"There is no resource {uri!r:.100}. Read {BLOCKS}, {BLOCKS}/LABEL or {REPORT}.")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from memshelf.base.errors import needs_extra
-from memshelf.tools.source import MemorySource
+from memshelf.tools.source import MemorySource, rendered_blocks, toolbox_of
 from memshelf.tools.toolbox import Choice, Toolbox
 
 with needs_extra("openai-agents"):
@@ -25,7 +25,7 @@ def with_memory(
 
     async def instructions(run: RunContextWrapper[Context], _: Agent[Context]) -> str:
         if live or run not in held:
-            held[run] = await asyncio.to_thread(memory.render)
+            held[run] = await asyncio.to_thread(rendered_blocks, memory)
         return "\n\n".join(filter(None, [await agent.get_system_prompt(run), held[run]]))
 
     return agent.clone(instructions=instructions, tools=[*agent.tools, *memory_tools(memory, groups)])
@@ -33,7 +33,7 @@ def with_memory(
 
 def memory_tools(memory: MemorySource, groups: Choice = None) -> list[FunctionTool]:
     """The tools alone."""
-    toolbox = memory.toolbox(groups)
+    toolbox = toolbox_of(memory, groups)
     return [_adapted(toolbox, declared) for declared in toolbox.schemas("openai-responses", strict=True)]
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic_core import SchemaValidator, core_schema
 
 from memshelf.base.errors import needs_extra
-from memshelf.tools.source import MemorySource
+from memshelf.tools.source import MemorySource, rendered_blocks, toolbox_of
 from memshelf.tools.toolbox import Choice
 
 with needs_extra("pydantic-ai"):
@@ -26,7 +26,7 @@ class MemoryToolset(AbstractToolset[Any]):
 
     def __init__(self, memory: MemorySource, groups: Choice = None, *, live: bool = False) -> None:
         self._memory = memory
-        self._toolbox = memory.toolbox(groups)
+        self._toolbox = toolbox_of(memory, groups)
         self._live = live
         self._held: str | None = None
 
@@ -36,11 +36,11 @@ class MemoryToolset(AbstractToolset[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy(self)
-        own._held = None if self._live else await asyncio.to_thread(self._memory.render)
+        own._held = None if self._live else await asyncio.to_thread(rendered_blocks, self._memory)
         return own
 
     async def get_instructions(self, ctx: RunContext[Any]) -> str:
-        return self._held or await asyncio.to_thread(self._memory.render)
+        return self._held or await asyncio.to_thread(rendered_blocks, self._memory)
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         return {

@@ -1,17 +1,18 @@
-"""What an adapter needs of a `Memory`, which lives a layer above."""
+"""What an adapter takes from a `Memory`, which lives a layer above: its core, and nothing that could call back up."""
 
 from typing import Protocol
 
 from memshelf.blocks.engine.core import Core
-from memshelf.tools.toolbox import Choice, Toolbox
+from memshelf.tools.toolbox import Choice, Toolbox, choose_tools
 
 
 class MemorySource(Protocol):
-    @property
-    def core(self) -> Core: ...
+    core: Core
 
-    def render(self) -> str: ...
 
-    def toolbox(self, groups: Choice = None) -> Toolbox: ...
+def rendered_blocks(memory: MemorySource) -> str:
+    return memory.core.read().rendered
 
-    def report(self) -> object: ...
+
+def toolbox_of(memory: MemorySource, groups: Choice) -> Toolbox:
+    return Toolbox(memory.core, choose_tools(memory.core, groups))

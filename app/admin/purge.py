@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from sqlalchemy import ColumnElement, Connection, delete, func, null, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from memshelf.archival.storage.draining import EMBEDDER_PROPERTY
 from memshelf.archival.storage.lance import LanceArchive
@@ -23,10 +23,9 @@ from memshelf.base.text import check_name, check_text, counted, excerpt
 from memshelf.blocks.engine.erasure import Eraser, StoredBlock, erase_from, read_blocks
 from memshelf.blocks.engine.snapshot import View, stored_definitions
 from memshelf.blocks.model.entries import split_entries
-from memshelf.conversations.erasure import erase_copies
+from memshelf.conversations.erasure import HoldsWords, count_messages, delete_conversation, erase_copies
 
 _EXAMPLES = 8
-_MARKED = "to be purged"  # in place of the id of a message's passage
 
 
 @dataclass(frozen=True)
@@ -86,6 +85,7 @@ class _Purge:
         self._store, self._lance, self._agent, self._target, self._dry_run = store, lance, agent, target, dry_run
         self._transaction = store.snapshot if dry_run else store.write
         self._ids = set(target.ids)
+        self._holds_words = Eraser(phrase=target.text).holds_within if target.text else None
         self._is_retry = purge_is_unfinished(store)  # so what it names may be gone already
 
     def whole_agent(self) -> Purged:
@@ -130,19 +130,20 @@ class _Purge:
             sharers = select(scopes.c.agent).where(scopes.c.budget.is_not(None), scopes.c.agent != self._agent)
             others = self._lock(connection, scopes.c.agent.in_(sharers)) if public else []
 
-            said = self._choose_messages(connection, own, set(ids)) + self._erase_prompts(connection, own, eraser)
+            said = self._count_messages(connection, own, eraser, ids)
             purged = Purged(sum(map(len, held.values())), len(entries), said)
             if self._dry_run:
                 return replace(purged, examples=list(islice(dict.fromkeys((texts | entries).values()), _EXAMPLES)))
             if purged:
                 _begin_purge(connection)
-                _erase(connection, names, stored, eraser, ids)
+                _erase(connection, names, stored, eraser, ids, self._holds_words, eraser)
+                shared_copies = Eraser(public)
+                for entry in {entry for each in stored for entry in each.entries() if entry.id in public}:
+                    shared_copies.learn(entry.text)
                 theirs = [each for name in others for each in read_blocks(connection, name)]
-                _erase(connection, others, theirs, Eraser(public), sorted(public))
+                _erase(connection, others, theirs, Eraser(public), sorted(public), None, shared_copies)
                 if name := self._target.conversation:
-                    connection.execute(delete(schema.conversations).filter_by(scope=own, id=name))
-                    for table in schema.messages, schema.inserts, schema.prunings:
-                        connection.execute(delete(table).filter_by(scope=own, conversation=name))
+                    delete_conversation(connection, own, name)
         return purged
 
     def _choose_passages(self, names: list[str], eraser: Eraser) -> dict[str, str]:
@@ -194,32 +195,19 @@ class _Purge:
         eraser.ids |= {entry.id for entry in entries if eraser.cleaned(entry) is None}  # pointers to these go too
         return {entry.id: excerpt(entry.text) for entry in entries if eraser.cleaned(entry) is not entry}
 
-    def _choose_messages(self, connection: Connection, scope: str, ids: set[str]) -> int:
-        """How many messages go. Those that hold the words outside their passage are marked for `erase_copies`."""
-        target, column, count = self._target, schema.messages.c, 0
-        by_words = Eraser(phrase=target.text)
-        listed = select(column.conversation, column.position, column.passage, column.body if target.text else null())
-        for name, position, passage, body in connection.execute(listed.where(column.scope == scope)).all():
-            if passage in ids or name == target.conversation:
-                count += 1
-            elif body and by_words.holds_within(json.loads(body)):
-                count += 1
-                if not self._dry_run:
-                    this = update(schema.messages).filter_by(scope=scope, conversation=name, position=position)
-                    connection.execute(this.values(passage=_MARKED))
-        return count
-
-    def _erase_prompts(self, connection: Connection, scope: str, eraser: Eraser) -> int:
-        """Take the text out of the system prompts and tools that conversations remember. Returns how many had it."""
-        table, count = schema.conversations, 0
-        for name, stored in connection.execute(select(table.c.id, table.c.options).filter_by(scope=scope)).all():
-            options = json.loads(stored)
-            held = [key for key in ("system", "tools") if eraser.holds_within(options.get(key))]
-            count += bool(held)
-            if held and not self._dry_run:
-                rest = json.dumps({key: value for key, value in options.items() if key not in held})
-                connection.execute(update(table).filter_by(scope=scope, id=name).values(options=rest))
-        return count
+    def _count_messages(self, connection: Connection, scope: str, eraser: Eraser, ids: list[str]) -> int:
+        """How many messages and remembered prompts go."""
+        whole = self._target.conversation
+        emptied = erase_copies(
+            connection,
+            scope,
+            passage_ids=ids,
+            holds_words=self._holds_words,
+            is_copy=eraser.holds,
+            dry_run=True,
+            except_in=whole,
+        )
+        return emptied + (count_messages(connection, [scope], whole) if whole else 0)
 
     def _lock(self, connection: Connection, which: ColumnElement[bool]) -> list[str]:
         names = select(scopes.c.name).where(which).order_by(scopes.c.name.desc())  # the order of every writer
@@ -255,12 +243,20 @@ def _begin_purge(connection: Connection) -> None:
     set_property(connection, PURGE_PROPERTY, "deleted")
 
 
-def _erase(connection: Connection, names: list[str], stored: list[StoredBlock], eraser: Eraser, ids: list[str]) -> None:
+def _erase(
+    connection: Connection,
+    names: list[str],
+    stored: list[StoredBlock],
+    eraser: Eraser,
+    ids: list[str],
+    holds_words: HoldsWords | None,
+    copies: Eraser,
+) -> None:
     for each in stored:
         erase_from(connection, each, eraser)
     for name in names:
         for batch in _batches(ids):
             for column in passages.c.id, inbox.c.id, links.c.id, links.c.other_id:
                 connection.execute(delete(column.table).filter_by(scope=name).where(column.in_(batch)))
-        erase_copies(connection, [name], [*ids, _MARKED])
+        erase_copies(connection, name, passage_ids=ids, holds_words=holds_words, is_copy=copies.holds, dry_run=False)
         connection.execute(update(scopes).filter_by(name=name).values(epoch=new_epoch()))

@@ -11,7 +11,7 @@ from memshelf.blocks.definitions.llm_endpoint import EndpointLlm
 
 openai, anthropic = pytest.importorskip("openai"), pytest.importorskip("anthropic")
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 KEY = "sk-made-up-for-this-test"
 NOTES = "Ada likes green tea in the morning.\nAda really enjoys drinking tea that is green."
 

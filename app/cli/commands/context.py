@@ -9,7 +9,7 @@ from memshelf.cli.common import json_option, main, print_json
 from memshelf.cli.location import Where, located
 
 if TYPE_CHECKING:
-    from memshelf.conversations.inspection import Inspection, Pruned
+    from memshelf.conversations.request.inspection import Inspection, Pruned
 
 _BAR = 30
 

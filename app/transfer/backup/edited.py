@@ -20,7 +20,7 @@ from memshelf.blocks.engine.snapshot import View, decode_block
 from memshelf.blocks.model.block import Block, Status
 from memshelf.blocks.model.entries import Entry
 from memshelf.blocks.model.rendering import Meter
-from memshelf.conversations.incoming import read_incoming
+from memshelf.conversations.providers.incoming import read_incoming
 from memshelf.transfer.backup.rows import Row
 
 _TIMES = ("at", "expires", "used_at")

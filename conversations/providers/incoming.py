@@ -3,33 +3,32 @@
 import json
 from collections.abc import Iterator, Mapping
 from datetime import date, tzinfo
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import from_json
 
 from memshelf.base.clock import to_seconds
 from memshelf.base.errors import InputError, suggest
 from memshelf.base.text import check_text
-from memshelf.conversations.parts import PART_TYPES, Json, read_message
+from memshelf.conversations.log.message import Json, Message, NewMessage
+from memshelf.conversations.providers.provider import TEXT_TYPES
+from memshelf.conversations.providers.reading import PROVIDERS, read_message
 
 MESSAGE_CHARACTERS = 32_000_000  # as JSON, with its images
 
 _ROLES = ("user", "assistant", "tool", "system", "developer")
+_PART_TYPES = (*TEXT_TYPES, *(name for provider in PROVIDERS for name in provider.part_types))
 _SHAPE = 'Give a message such as {"role": "user", "content": "Hello"}, a provider\'s reply, or a list of them.'
 
 
-class Incoming(NamedTuple):
-    body: Json
-    at: float | None = None
-
-
-def read_incoming(given: object, zone: tzinfo) -> list[Incoming]:
+def read_incoming(given: object, zone: tzinfo) -> list[NewMessage]:
     """The messages in a message, a provider's whole reply, or a list of those. Each tool result is one message."""
     found = []
     try:
         for body in _bodies(plain(given, "The message")):
             at = body.pop("at", None)
-            found += [Incoming(_checked(each), None if at is None else to_seconds(at, zone)) for each in _split(body)]
+            seconds = None if at is None else to_seconds(at, zone)
+            found += [NewMessage(each, _read_checked(each), seconds) for each in _split(body)]
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         fault = f"lacks {error}" if isinstance(error, KeyError) else "is in no provider's form"
         raise InputError(f"The message {fault}. {_SHAPE}") from None
@@ -63,33 +62,25 @@ def _bodies(value: Any) -> Iterator[Json]:
     if isinstance(value, list):
         for item in value:
             yield from _bodies(item)
-    elif "choices" in value:  # Chat Completions
-        yield value["choices"][0]["message"]
-    elif value.get("object") == "response":
-        yield from value["output"]
-    elif value.get("type") == "message" and value.keys() & {"model", "stop_reason", "usage"}:  # Anthropic
-        yield {"role": value["role"], "content": value["content"]}
-    else:
-        yield value
+        return
+    replies = (provider.bodies_in(value) for provider in PROVIDERS)
+    yield from next((bodies for bodies in replies if bodies is not None), [value])
 
 
 def _split(body: Json) -> list[Json]:
-    """Anthropic puts all of a reply's results in one message. Apart, each gets its own handle."""
-    content = body.get("content")
-    if not isinstance(content, list) or not (results := [part for part in content if part["type"] == "tool_result"]):
-        return [body]
-    rest = [part for part in content if part["type"] != "tool_result"]
-    return [body | {"content": [part]} for part in results] + ([body | {"content": rest}] if rest else [])
+    bodies = [body]
+    for provider in PROVIDERS:
+        bodies = [piece for each in bodies for piece in provider.split(each)]
+    return bodies
 
 
-def _checked(body: Json) -> Json:
-    is_item = "type" in body and ("content" not in body or body["type"] == "reasoning")  # of the Responses API
-    if "role" not in body and (not is_item or body["type"] in PART_TYPES):
+def _read_checked(body: Json) -> Message:
+    # Only the Responses API's items may have no role. A content part that is given by itself looks much like one.
+    is_item = "type" in body and ("content" not in body or body["type"] == "reasoning")
+    if "role" not in body and (not is_item or body["type"] in _PART_TYPES):
         raise KeyError("role")
     if body.get("role", "user") not in _ROLES:
         raise InputError(f"There is no role {body['role']!r:.40}. {suggest(str(body['role']), _ROLES)}")
-    if "tool_calls" in body and not body["tool_calls"]:  # OpenAI refuses an empty list
-        del body["tool_calls"]
     if isinstance(body.get("content"), dict):
         raise InputError("A message's content must be text or a list of parts. For data, use json.dumps.")
     message = read_message(body)
@@ -99,4 +90,4 @@ def _checked(body: Json) -> Json:
         raise InputError("Only an assistant's message can call tools.")
     if message.role in ("user", "system") and not message.text.strip() and not message.of_kind("other"):
         raise InputError(f'The {message.role} message is empty. Give it some "content".')
-    return body
+    return message

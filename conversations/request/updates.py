@@ -14,6 +14,7 @@ def renderings(snapshot: Snapshot) -> dict[str, str]:
 
 
 def describe_changes(seen: Mapping[str, str], now: Mapping[str, str]) -> str:
+    """Both are renderings by label. Empty if nothing has changed."""
     changes = [f"<memory_deleted label={quote(label)}/>\n" for label in seen if label not in now]
     changes += [_change(label, seen.get(label, ""), new) for label, new in now.items() if new != seen.get(label)]
     return f"{_OPENING}{''.join(changes)}{_CLOSING}" if changes else ""
@@ -23,7 +24,8 @@ def _change(label: str, old: str, new: str) -> str:
     """The lines that went and came, or the whole block if that is shorter or they would mislead."""
     (old_tag, *before), (new_tag, *after) = old.split("\n"), new.split("\n")
     had, has = set(before), set(after)
-    if old_tag != new_tag or [line for line in before if line in has] != [line for line in after if line in had]:
+    is_reordered = [line for line in before if line in has] != [line for line in after if line in had]
+    if old_tag != new_tag or is_reordered:
         return new
     lines = [f"removed: {line}" for line in before if line not in has]
     end = len(after) - 2  # the closing tag's place

@@ -6,8 +6,8 @@ from hashlib import sha256
 from memshelf.blocks.engine.core import Core
 from memshelf.blocks.model.block import escape, quote
 from memshelf.blocks.model.slow_answers import ask_llm
-from memshelf.conversations.log import Row, searchable_text
-from memshelf.conversations.sizes import cut, is_over
+from memshelf.conversations.log.message import Message
+from memshelf.conversations.request.sizes import cut, is_over
 from memshelf.language.condensing import usable_answer
 
 _MESSAGE_TOKENS = 500  # of each message, in the prompt for a summary
@@ -23,14 +23,14 @@ def recap(id: str, start: int, summary: str | None) -> str:
     return f"<memory_history conversation={quote(id)}>\n{text}\n</memory_history>"
 
 
-def summarize(core: Core, earlier: str | None, rows: Sequence[Row], tokens: int) -> str | None:
-    """The earlier summary brought up to date with the rows, or None if the LLM gives nothing usable."""
+def summarize(core: Core, earlier: str | None, messages: Sequence[Message], tokens: int) -> str | None:
+    """The earlier summary brought up to date with the messages, or None if the LLM gives nothing usable."""
     if core.rethinker is None:
         return None
     lines = [f"Summary so far: {earlier}"] if earlier else []
-    for row in rows:
-        if text := shortened(core, searchable_text(row.message), _MESSAGE_TOKENS):
-            lines.append(f"{row.role}: {text}".replace("\n", "\n  "))
+    for message in messages:
+        if text := shortened(core, message.full_text(), _MESSAGE_TOKENS):
+            lines.append(f"{message.role}: {text}".replace("\n", "\n  "))
     transcript = "\n".join(lines)
     prompt = _prompt(transcript, int(tokens * _WORDS_PER_TOKEN))
     answer = usable_answer(transcript, ask_llm(core.rethinker, prompt, core.view.definitions.rethink_timeout), prompt)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from memshelf.base.clock import to_datetime
-from memshelf.conversations.assembly import Assembly
-from memshelf.conversations.state import read_prunings
+from memshelf.conversations.log import prunings
+from memshelf.conversations.request.planning import Planner
 
 _MOST_PRUNINGS = 20
 
@@ -33,13 +33,13 @@ class Inspection:
     prunings: list[Pruned]  # the latest, newest first
 
 
-def inspect(assembly: Assembly) -> Inspection:
-    plan, core, id = assembly.plan(), assembly.head.core, assembly.history.id
+def inspect(planner: Planner) -> Inspection:
+    plan, core, id = planner.plan(), planner.core, planner.transcript.id
     with core.store.read() as connection:
-        records = read_prunings(connection, core.view.own, id, _MOST_PRUNINGS)
+        records = prunings.latest(connection, core.view.own, id, _MOST_PRUNINGS)
     if plan.pruning:
         records.insert(0, plan.pruning._replace(reason=f"due at the next request: {plan.pruning.reason}"))
-    tokens, definitions = assembly.tokens(plan), assembly.head.snapshot.view.definitions
+    tokens, definitions = planner.tokens(plan), planner.snapshot.view.definitions
     return Inspection(
         id,
         definitions.context_window,
@@ -48,5 +48,5 @@ def inspect(assembly: Assembly) -> Inspection:
         sum(tokens.values()),
         plan.state.length,
         len(plan.shown),
-        [Pruned(to_datetime(at), *rest) for at, *rest in records],  # type: ignore[arg-type]
+        [Pruned(to_datetime(each.at), each.first, each.messages, each.strategy, each.reason) for each in records],
     )

@@ -1,0 +1,1 @@
+"""What is stored about conversations. All their SQL is here, and one module writes each table."""
