@@ -34,7 +34,7 @@ def over_stdio(config: str):
 
 @asynccontextmanager
 async def over_http(config: str):
-    command = [MEMSHELF, "mcp", "--config", config, "--http", "--port", "0"]
+    command = [MEMSHELF, "mcp", "--config", config, "--http", "--no-token", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://\S+", server.stderr.readline())[0]

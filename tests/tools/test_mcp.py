@@ -89,7 +89,7 @@ def http_server(*arguments, **environment):
 
 @pytest.fixture(scope="module")
 def open_server(tmp_path_factory):
-    with http_server("--config", write_config(tmp_path_factory.mktemp("open"))) as server:
+    with http_server("--no-token", "--config", write_config(tmp_path_factory.mktemp("open"))) as server:
         yield server
 
 
@@ -258,6 +258,33 @@ def test_one_token_from_the_environment(config):
         assert asyncio.run(session(server.url)) == "ada"
 
 
+def test_given_no_token_it_makes_a_private_one_for_each_agent_and_keeps_it(config, tmp_path):
+    path = tmp_path / ".memshelf" / "mcp-token"
+    with http_server("--config", config) as server:
+        token = path.read_text().strip()
+        assert post(server.url) == 401
+        assert post(server.url, Authorization=f"Bearer {token}") == 200
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert str(path) in server.log and token not in server.log
+    with http_server("--config", config) as server:
+        assert post(server.url, Authorization=f"Bearer {token}") == 200
+    with http_server("--config", config, "--agent", "team/bob") as server:
+        [bobs] = path.parent.glob("mcp-token-*")
+        assert post(server.url, Authorization=f"Bearer {token}") == 401
+        assert post(server.url, Authorization=f"Bearer {bobs.read_text().strip()}") == 200
+
+
+@pytest.mark.parametrize(("content", "mode", "cause"), [(ADA, 0o644, "Another user"), ("", 0o600, "20 or more")])
+def test_an_exposed_or_empty_token_file_is_refused(config, tmp_path, monkeypatch, content, mode, cause):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("It tried to listen."))
+    path = tmp_path / ".memshelf" / "mcp-token"
+    path.parent.mkdir()
+    path.write_text(content)
+    path.chmod(mode)
+    result = CliRunner().invoke(main, ["mcp", "--http", "--config", config], catch_exceptions=False)
+    assert result.exit_code == 1 and cause in result.stderr and ADA not in result.stderr
+
+
 @pytest.fixture
 def refusal(config, tmp_path, monkeypatch):
     """Runs a command that must stop before it listens or makes a store, and returns what it said."""
@@ -277,6 +304,7 @@ def refusal(config, tmp_path, monkeypatch):
 )
 def test_beyond_loopback_it_does_not_start_without_a_token(refusal, config, option):
     assert "needs a bearer token" in refusal("--http", "--config", config, option)
+    assert "needs a bearer token" in refusal("--http", "--no-token", "--config", config, option)
 
 
 @pytest.mark.parametrize(
@@ -306,6 +334,8 @@ def test_other_mistakes_are_explained(refusal, config):
     assert "--config /path/to/blocks.yaml" in refusal()
     assert f"no mine.yaml in {Path.cwd()}" in refusal("--config", "mine.yaml")
     assert "need --http" in refusal("--config", config, "--port", "9")
+    assert "need --http" in refusal("--config", config, "--no-token")
+    assert "cannot go with a token" in refusal("--http", "--no-token", "--config", config, MEMSHELF_TOKEN=ADA)
     assert "MEMSHELF_TOKEN must be" in refusal("--http", "--config", config, MEMSHELF_TOKEN="")
     assert "no scheme or port" in refusal("--http", "--allow-host", "https://memory.example", MEMSHELF_TOKEN=ADA)
     assert "not a host name" in refusal("--http", "--host", "")

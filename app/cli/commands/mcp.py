@@ -26,23 +26,37 @@ _TOKEN_VARIABLE = "MEMSHELF_TOKEN"
 @main.command()
 @click.option("--tools", "groups", metavar="NAMES", help='Tools or groups, with commas, or "all". [default: default]')
 @click.option("--http", is_flag=True, help="Serve streamable HTTP instead of stdio.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, give a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 takes a free one.")
 @click.option("--allow-host", "names", metavar="NAME", multiple=True, help="Another name that clients use. Repeatable.")
 @click.option("--tokens", metavar="FILE", help=f'Lines of agent = "TOKEN". For one agent, set {_TOKEN_VARIABLE}.')
+@click.option("--no-token", is_flag=True, help="Let every user of this machine in, without a token. Loopback only.")
 @located
 def mcp(
-    where: Where, groups: str | None, http: bool, host: str, port: int, names: tuple[str, ...], tokens: str | None
+    where: Where,
+    groups: str | None,
+    http: bool,
+    host: str,
+    port: int,
+    names: tuple[str, ...],
+    tokens: str | None,
+    no_token: bool,
 ) -> None:
     """Serve the memory to MCP clients, such as Claude Code, Claude Desktop and Cursor."""
-    if not http and any(map(_was_given, ("host", "port", "names", "tokens"))):
-        raise click.UsageError("--host, --port, --allow-host and --tokens need --http.")
-    if http:
-        from memshelf.tools.mcp.access import Access
-
-        _serve_http(where, groups, Access(host, port, _read_tokens(tokens, where.agent), names))
-    else:
+    if not http:
+        if any(map(_was_given, ("host", "port", "names", "tokens", "no_token"))):
+            raise click.UsageError("--host, --port, --allow-host, --tokens and --no-token need --http.")
         _serve_stdio(where, groups)
+        return
+
+    from memshelf.tools.mcp.access import Access
+
+    given = _read_tokens(tokens, where.agent)
+    if given and no_token:
+        raise click.UsageError(
+            f"--no-token cannot go with a token. Leave out either it, or --tokens and {_TOKEN_VARIABLE}."
+        )
+    _serve_http(where, groups, Access(host, port, given, names), make_token=not given and not no_token)
 
 
 def _serve_stdio(where: Where, groups: str | None) -> None:
@@ -56,17 +70,27 @@ def _serve_stdio(where: Where, groups: str | None) -> None:
         serve_stdio(memory, groups)
 
 
-def _serve_http(where: Where, groups: str | None, access: "Access") -> None:
+def _serve_http(where: Where, groups: str | None, access: "Access", *, make_token: bool) -> None:
     with _loading():
         from memshelf.tools.mcp.http import serve_http
+        from memshelf.tools.mcp.token_file import stored_token, token_path
         from memshelf.tools.mcp_server import Offer
 
     agents = access.tokens.agents if access.tokens else [where.agent]
     with ExitStack() as stack:
         memories = [stack.enter_context(_open(replace(where, agent=agent))) for agent in agents]
         offers = {memory.agent: Offer(memory, groups) for memory in memories}
+        store = memories[0].core.store
         to_whom = "to holders of a token" if access.tokens else "to every program on this machine"
-        serve_http(offers, access, lambda url: note(f"Serving {memories[0].core.store.name} at {url} {to_whom}."))
+        if make_token:
+            if store.folder is None:
+                raise ConfigError(
+                    f"A PostgreSQL store has no folder for a token. Set {_TOKEN_VARIABLE}, or give --tokens FILE."
+                )
+            path = token_path(store.folder, where.agent)
+            access = replace(access, tokens=stored_token(path, where.agent))
+            to_whom = f"to clients that send the bearer token in {path}"
+        serve_http(offers, access, lambda url: note(f"Serving {store.name} at {url} {to_whom}."))
 
 
 @contextmanager
