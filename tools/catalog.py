@@ -128,7 +128,7 @@ def archival_memory_forget(core: Core, id: str) -> object:
 @tool("size", "reads")
 def memory_status(core: Core) -> object:
     """Show how full each block and the whole memory are, with advice."""
-    return status_of(measure(core))
+    return status_of(core, measure(core))
 
 
 @tool("size", "changes", has_writable_text)
@@ -189,7 +189,8 @@ def memory_open(core: Core, label: str) -> object:
     """Bring a parked block's text back into view."""
     block = BlockHandle(core, label)
     # Many hosts hold the prompt fixed for a run, or have none of ours, so the reply carries the text.
-    return f"{block.open()}\n{page_of(core, block.value, 0)}"
+    outcome = block.open()
+    return page_of(core, block.value, 0, preface=f"{outcome}\n")
 
 
 @tool("manage", "changes", default=False)
@@ -210,7 +211,7 @@ def memory_recall(
 ) -> object:
     """Search the archive and keep the best hits in view, in the working block."""
     hits, outcome = working.recall(core, query, timeframe=timeframe or None)
-    return f"{outcome}\n{list_hits(core, hits, query)}"
+    return list_hits(core, hits, query, preface=f"{outcome}\n")
 
 
 @tool("working", "adds", default=False)

@@ -35,6 +35,7 @@ class Tool:
     effect: Effect
     is_useful: Callable[[Definitions], bool] = always
     is_default: bool = True
+    returns_prompt: bool = False  # the blocks in our tags, within their own budget, so neither escaped nor cut
 
     @property
     def name(self) -> str:

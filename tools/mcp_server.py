@@ -43,7 +43,7 @@ def memory_read(core: Core) -> object:
 
 
 # A server cannot write to its client's prompt, and many clients keep resources from the model.
-_READ = Tool(memory_read, "manage", "reads")
+_READ = Tool(memory_read, "manage", "reads", returns_prompt=True)
 
 
 class Offer:

@@ -12,14 +12,14 @@ from memshelf.blocks.api.blocks import BlockHandle, Blocks
 from memshelf.blocks.api.outcome import describe
 from memshelf.blocks.api.renaming import rename
 from memshelf.blocks.engine.core import Core, Write
-from memshelf.blocks.model.block import Block, escape
+from memshelf.blocks.model.block import Block
+from memshelf.tools.allowance import Allowance
 from memshelf.tools.declaration import Tool
 from memshelf.tools.toolbox import Toolbox
 
 ROOT = "/memories"
 
 _LONGEST_PATH = 1_000
-_VIEW_CHARACTERS = 16_000
 _LINES_AROUND_EDIT = 2
 
 
@@ -41,13 +41,13 @@ class _Files:
     ) -> str:
         found = _find(core.read().live(), path)
         if isinstance(found, dict):
-            return _listing(path, found)
+            return _listing(core, path, found)
         lines = found.value.split("\n")
         first, last = view_range or (1, -1)
         last = len(lines) if last == -1 else min(last, len(lines))
         if (first := max(first, 1)) > last:
             raise InputError(f"view_range must be [first, last], within lines 1 to {len(lines)}; -1 is the last.")
-        return f"Here's the content of {path} with line numbers:\n{_numbered(lines, first, last)}"
+        return _numbered(core, f"Here's the content of {path} with line numbers:", lines, first, last)
 
     def create(self, core: Core, path: str, file_text: str) -> str:
         text = check_text(file_text, "file_text", blank=True).rstrip("\r\n")
@@ -77,11 +77,9 @@ class _Files:
         if outcome.actions:  # the lines have moved
             return f"The memory file has been edited.\n{outcome}"
         lines, line = handle.value.split("\n"), before.count("\n", 0, max(before.find(old_string), 0)) + 1
-        snippet = _numbered(lines, max(line - _LINES_AROUND_EDIT, 1), min(line + _LINES_AROUND_EDIT, len(lines)))
-        return (
-            "The memory file has been edited. Here is the snippet showing the change (with line numbers):\n"
-            f"{snippet}\n{outcome}"
-        )
+        first, last = max(line - _LINES_AROUND_EDIT, 1), min(line + _LINES_AROUND_EDIT, len(lines))
+        heading = "The memory file has been edited. Here is the snippet showing the change (with line numbers):"
+        return _numbered(core, heading, lines, first, last, ending=f"\n{outcome}")
 
     def insert(self, core: Core, path: str, insert_line: int, insert_text: str) -> str:
         outcome = BlockHandle(core, _file(core, path).label).insert(insert_text, insert_line)
@@ -157,35 +155,41 @@ def _new_label(blocks: Iterable[Block], path: str) -> str:
     raise InputError(f"The path {path} already exists.")
 
 
-def _listing(path: str, inside: dict[str, Block]) -> str:
+def _listing(core: Core, path: str, inside: dict[str, Block]) -> str:
     rows = [f"{_size(inside.values())}\t{path}"]
     for block in inside.values():
         settings = block.settings
         facts = ["read-only" if settings.read_only else f"limit {settings.limit:,}", excerpt(settings.description, 200)]
         rows.append(f"{_size([block])}\t{ROOT}/{block.label}\t({'; '.join(filter(None, facts))})")
-    shown = _within_a_view(rows)
-    more = [f"[{len(rows) - len(shown):,} more files]"] * (len(shown) < len(rows))
-    return escape("\n".join([f"Here're the files in {path}, with their sizes in characters:", *shown, *more]))
+
+    def listing(count: int) -> str:
+        more = [f"[{len(rows) - count:,} more files]"] if count < len(rows) else []
+        return "\n".join([f"Here're the files in {path}, with their sizes in characters:", *rows[:count], *more])
+
+    return listing(Allowance(core).largest(listing, len(rows)))
 
 
 def _size(blocks: Iterable[Block]) -> int:
     return sum(len(block.value) for block in blocks)
 
 
-def _numbered(lines: list[str], first: int, last: int) -> str:
-    shown = _within_a_view(f"{number:>6}\t{lines[number - 1]}" for number in range(first, last + 1))
-    if (following := first + len(shown)) <= last:
-        shown.append(f"[There is more: view again with view_range [{following}, {last}]]")
-    return escape("\n".join(shown))
+def _numbered(core: Core, heading: str, lines: list[str], first: int, last: int, *, ending: str = "") -> str:
+    """As many of the lines as fit, or else the start of the first, with the way to read on."""
 
+    def view(shown: list[str], note: str = "") -> str:
+        rows = "\n".join(f"{number:>6}\t{line}" for number, line in enumerate(shown, first))
+        if (following := first + len(shown)) <= last:
+            note += f"\n[There is more: view again with view_range [{following}, {last}]]"
+        return f"{heading}\n{rows}{note}{ending}"
 
-def _within_a_view(rows: Iterable[str]) -> list[str]:
-    """The first row, and as many more as fit."""
-    shown: list[str] = []
-    room = _VIEW_CHARACTERS
-    for row in rows:
-        room -= len(row) + 1
-        if shown and room < 0:
-            break
-        shown.append(row)
-    return shown
+    def whole_lines(count: int) -> str:
+        return view(lines[first - 1 : first - 1 + count])
+
+    def start_of_line(length: int) -> str:
+        offset = sum(len(line) + 1 for line in lines[: first - 1]) + length
+        return view([lines[first - 1][:length]], f"\n[This line is cut: memory_view reads on from offset {offset}]")
+
+    allowance = Allowance(core)
+    if allowance.fits(reply := whole_lines(allowance.largest(whole_lines, last - first + 1))):
+        return reply
+    return start_of_line(allowance.largest(start_of_line, min(len(lines[first - 1]), allowance.characters)))

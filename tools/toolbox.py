@@ -7,6 +7,7 @@ from typing import get_args
 from memshelf.base.errors import InputError, MemshelfError, suggest
 from memshelf.base.text import printable
 from memshelf.blocks.engine.core import Core
+from memshelf.tools.allowance import Allowance
 from memshelf.tools.catalog import SHORT_NAMES, TOOLS, has_writable_text
 from memshelf.tools.declaration import Arguments, Group, Tool
 from memshelf.tools.providers import Json, Provider, declare
@@ -34,15 +35,19 @@ class Toolbox:
         return declare(self.tools.values(), provider, strict=strict)
 
     def call(self, name: str, arguments: Arguments = None) -> ToolResult:
-        """Run a tool. A mistake or a failure comes back as an error result for the model to read."""
+        """Run a tool. A mistake or a failure comes back as an error result for the model to read.
+
+        Whatever the tool returns, the result is within its allowance and cannot open or close one of our tags.
+        """
         try:
             tool = self.tools.get(SHORT_NAMES.get(str(name), str(name)))
             if tool is None:
                 raise InputError(f"There is no tool {name!r:.60}. {suggest(str(name), self.tools)}")
-            return ToolResult(tool.run(self._core, arguments))
+            reply = tool.run(self._core, arguments)
+            return ToolResult(reply if tool.returns_prompt else Allowance(self._core).enforce(reply))
         except MemshelfError as error:
             # OpenAI's results have no error flag, so the text says it too.
-            return ToolResult(f"Error: {printable(str(error))}", is_error=True)
+            return ToolResult(Allowance(self._core).enforce(f"Error: {printable(str(error))}"), is_error=True)
 
     async def acall(self, name: str, arguments: Arguments = None) -> ToolResult:
         import asyncio

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -78,10 +79,12 @@ def test_a_full_file_archives_and_says_so(run, memory):
 def test_a_long_file_is_viewed_in_parts(memory):
     tool, path = MemoryTool(memory, limit=30_000), "/memories/long"
     tool.call({"command": "create", "path": path, "file_text": "\n".join(f"{n:0100}" for n in range(1, 251))})
-    assert tool.call({"command": "view", "path": path}).endswith(
-        f"{148:0100}\n[There is more: view again with view_range [149, 250]]"
-    )
-    assert tool.call({"command": "view", "path": path, "view_range": [149, -1]}).endswith(f"{250:0100}")
+    shown, rest = [], [1, -1]
+    while rest:
+        reply = tool.call({"command": "view", "path": path, "view_range": rest})
+        shown.append(re.findall(r"\t(\d+)", reply))
+        rest = [int(number) for number in re.findall(r"\d+", reply.partition("view again with view_range")[2])]
+    assert len(shown) > 1 and [int(line) for page in shown for line in page] == list(range(1, 251))
     with pytest.raises(InputError, match="limit"):
         MemoryTool(memory, limit=0)
 
