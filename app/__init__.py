@@ -14,6 +14,7 @@ from memshelf.base.errors import (
 )
 
 if TYPE_CHECKING:
+    from memshelf.blocks.model.record import Record
     from memshelf.memory import Memory
 
 __all__ = [
@@ -24,12 +25,15 @@ __all__ = [
     "MemshelfError",
     "ModelError",
     "NotFoundError",
+    "Record",
     "StoreError",
 ]
 
+# Loaded on demand, so that `import memshelf` and `memshelf --help` do not wait for SQLAlchemy.
+_HOMES = {"Memory": "memshelf.memory", "Record": "memshelf.blocks.model.record"}
+
 
 def __getattr__(name: str) -> object:
-    # Loaded on demand, so that `import memshelf` and `memshelf --help` do not wait for SQLAlchemy.
-    if name == "Memory":
-        return import_module("memshelf.memory").Memory
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'memshelf' has no attribute {name!r}")

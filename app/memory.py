@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from memshelf.admin.report import Report
+from memshelf.archival.archive import Archive
 from memshelf.archival.embedding.embedders import Embedder, EmbedderSettings, get_embedder
-from memshelf.archival.storage.record import Hit
-from memshelf.base.background import Cycle
+from memshelf.base.background import Loop
 from memshelf.base.clock import Clock, system_clock
 from memshelf.base.errors import ConfigError
+from memshelf.base.llm import Llm
 from memshelf.base.quantities import Duration, Importance, parse_duration
 from memshelf.base.store.database import Place, Store, open_store
-from memshelf.base.store.owners import agent_scope
 from memshelf.base.text import check_name
 from memshelf.base.tokens import TokenCounter, count_tokens
-from memshelf.blocks.api import working_set as working
+from memshelf.blocks.api import working_set
+from memshelf.blocks.api.archive import ArchiveHandle, new_passage
 from memshelf.blocks.api.blocks import Blocks
-from memshelf.blocks.api.entries import Entries, Item
+from memshelf.blocks.api.entries import Entries
 from memshelf.blocks.api.health import measure
 from memshelf.blocks.api.selection import Strategy, render_within
 from memshelf.blocks.api.task_state import TaskState
@@ -24,10 +25,11 @@ from memshelf.blocks.definitions.llm_endpoint import EndpointLlm
 from memshelf.blocks.definitions.loading import Source, load_definitions
 from memshelf.blocks.definitions.settings import Definitions, EmbedderChoice
 from memshelf.blocks.engine.core import Core
-from memshelf.blocks.engine.snapshot import View, stored_definitions
-from memshelf.blocks.model.draft import Action
+from memshelf.blocks.engine.snapshot import stored_definitions
+from memshelf.blocks.model.action import Action
+from memshelf.blocks.model.record import Record
 from memshelf.blocks.model.rendering import Meter
-from memshelf.blocks.model.slow_answers import Llm
+from memshelf.blocks.model.view import View
 from memshelf.conversations.conversation import list_conversations
 from memshelf.conversations.log.conversations import Listing
 from memshelf.tools.catalog import TOOLS
@@ -37,8 +39,7 @@ from memshelf.tools.providers import Json, Provider
 from memshelf.tools.toolbox import Choice, Toolbox, ToolResult, choose_tools
 
 if TYPE_CHECKING:
-    from memshelf.admin.purge import Purged
-    from memshelf.archival.archive import Archive
+    from memshelf.admin.purge.target import Purged
     from memshelf.archival.upkeep.checkup import Finding
 
 
@@ -76,18 +77,17 @@ class Memory:
         loaded = loaded or _last_definitions(opened, agent)
         self.core = Core(
             opened,
+            Archive(opened, archive, _choose_embedder(loaded, embedder)),
             View(agent, "", loaded),
             clock=clock or system_clock,
             meter=Meter(token_counter or count_tokens),
             rethinker=rethinker or (EndpointLlm(loaded.llm, loaded.rethink_timeout) if loaded.llm else None),
-            embedder=_choose_embedder(loaded, embedder),
-            archive_location=archive,
         )
         self.blocks = Blocks(self.core)
         self.entries = Entries(self.core)
-        self.archive: Archive = self.core.archive
+        self.archive = ArchiveHandle(self.core)
         self._all_tools = Toolbox(self.core, TOOLS.values())
-        self._cycles: list[Cycle] = []
+        self._loops: list[Loop] = []
         if not lazy:
             self.core.open()
 
@@ -118,10 +118,10 @@ class Memory:
         self.archive.maintain()
         return actions
 
-    def maintain_every(self, interval: Duration) -> Cycle:
-        """Run `maintain` in the background, until the cycle is stopped or this memory is closed."""
-        self._cycles.append(Cycle(self.maintain, parse_duration(interval)))
-        return self._cycles[-1]
+    def maintain_every(self, interval: Duration) -> Loop:
+        """Run `maintain` in the background, until the loop is stopped or this memory is closed."""
+        self._loops.append(Loop("maintenance", self.maintain, parse_duration(interval)))
+        return self._loops[-1]
 
     def subscribe(self, listener: Callable[[Action], object]) -> Callable[[], None]:
         """Call `listener` with each action taken through this object, once saved. Returns the way to unsubscribe."""
@@ -132,33 +132,33 @@ class Memory:
         """Sizes, health and warning signs. It prints well with rich."""
         return Report(**vars(measure(self.core)), archive=self.archive.summary())
 
-    def search(self, query: str, top_k: int = 10, **filters: Any) -> list[Item]:
+    def search(self, query: str, top_k: int = 10, **filters: Any) -> list[Record]:
         """Search open blocks, parked blocks and the archive at once. It takes `archive.search`'s filters."""
         return self.entries.search(query, top_k, **filters)
 
     def remember(
         self,
         text: str,
-        importance: Importance = "medium",
+        importance: Importance | None = None,
         tags: str | Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
         ttl: Duration | None = None,
     ) -> str:
         """Store text in the archive and in the block of `kind: working`. Returns its id."""
-        passage = self.archive.prepare(text, tags, metadata=metadata, importance=importance, ttl=ttl)
-        working.remember(self.core, passage)
+        passage = new_passage(self.core, text, tags, metadata=metadata, importance=importance, ttl=ttl)
+        working_set.remember(self.core, passage)
         return passage.id
 
     def recall(
-        self, query: str, timeframe: Duration | None = None, top_k: int = working.RECALLED, **filters: Any
-    ) -> list[Hit]:
+        self, query: str, timeframe: Duration | None = None, top_k: int = working_set.RECALLED, **filters: Any
+    ) -> list[Record]:
         """Search the archive, and load the hits into the block of `kind: working`."""
-        return working.recall(self.core, query, top_k, timeframe=timeframe, **filters)[0]
+        return working_set.recall(self.core, query, top_k, timeframe=timeframe, **filters)[0]
 
     def state(self, label: str, job: str | None = None) -> TaskState:
-        """The fields of a block of `kind: state`. From now on this object's prompt and tools show that job's."""
+        """The fields of a block of `kind: state`. From now on this thread's prompt and tools show that job's."""
         state = TaskState(self.core, label, "" if job is None else check_name(job, "The job id"))
-        self.core.job = state.job
+        self.core.job.choose(state.job)
         return state
 
     def conversation(self, id: str) -> Conversation:
@@ -179,11 +179,12 @@ class Memory:
         dry_run: bool = False,
     ) -> "Purged":
         """Erase for good: by id, by tag, whatever holds some text, a conversation, or the whole agent."""
-        from memshelf.admin.purge import Target, purge
+        from memshelf.admin.purge.erasing import purge
+        from memshelf.admin.purge.target import Target
 
         target = Target(ids, tag, text, conversation, everything)
         if not dry_run:
-            self.archive.take_recalls()  # or closing would count them, and bring a purged agent back
+            self.core.take_recalls()  # or closing would count them, and bring a purged agent back
         return purge(self.core.store, self.archive.location, self.agent, target, dry_run=dry_run)
 
     def doctor(self, *, dry_run: bool = False, drop_lost: bool = False) -> "list[Finding]":
@@ -194,8 +195,8 @@ class Memory:
 
     def close(self) -> None:
         """Stop background work. Every write was durable already, so forgetting to close loses no text."""
-        for cycle in self._cycles:
-            cycle.stop()
+        for loop in self._loops:
+            loop.stop()
         self.core.close()
 
     def __enter__(self) -> Self:
@@ -210,7 +211,7 @@ class Memory:
 
 def _last_definitions(store: Store, agent: str) -> Definitions:
     with store.read() as connection:
-        definitions = stored_definitions(connection, agent_scope(agent))
+        definitions = stored_definitions(connection, agent)
     if definitions is None:
         raise ConfigError(f"The store at {store.name} has no agent {agent!r}. Open it once with its definitions.")
     return definitions

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from memshelf.base import limits
 from memshelf.base.errors import InputError
@@ -41,6 +42,19 @@ def check_tags(tags: str | Iterable[str] | None) -> tuple[str, ...]:
     if len(names) > limits.TAGS:
         raise InputError(f"There are {len(names):,} tags, and the most allowed is {limits.TAGS}.")
     return names
+
+
+def check_metadata(metadata: object) -> dict[str, Any]:
+    if not isinstance(metadata, Mapping):
+        raise InputError(f"The metadata must be a mapping, not {type(metadata).__name__}.")
+    try:
+        text = json.dumps(dict(metadata), allow_nan=False, ensure_ascii=False)
+        checked: dict[str, Any] = json.loads(check_text(text, "The metadata", limits.METADATA_CHARACTERS))
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The metadata must be plain JSON data: {error}.") from None
+    return checked
 
 
 def printable(text: str) -> str:

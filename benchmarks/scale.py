@@ -26,8 +26,7 @@ from peers import peak_megabytes, seconds
 from memshelf import Memory
 from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
 from memshelf.archival.search import signals
-from memshelf.archival.storage import draining as upkeep
-from memshelf.archival.storage import lance
+from memshelf.archival.storage import draining, lance
 
 BLOCKS = {"notes": {}}
 QUERIES = 200
@@ -79,7 +78,7 @@ def time_searches(store: Path, queries: list[str]) -> dict:
 def top_tens(store: Path, passages: list[dict], queries: list[str], vectors: Path, way: str) -> list[set[str]]:
     lance.INDEXED_FROM = 1_000
     if way == "indexed":  # treat this archive as a large one
-        upkeep.EXACT_CHUNKS = 1_000
+        draining.EXACT_CHUNKS = 1_000
     if way == "estimated":  # with the share that 100,000 passages would have rescored
         signals.SKETCHED_FROM, signals._RESCORED = 1_000, 250
     with Memory(BLOCKS, store=store, embedder=Remembering(vectors)) as memory:

@@ -113,16 +113,16 @@ class StoredConversation:
         if not new:
             return
         snapshot, now = self._core.open(), self._core.now()
-        scope = snapshot.view.own
+        owner = snapshot.view.own
         with self._core.store.write() as connection:
-            if position := append(connection, scope, self.id, new, now, self._memory_tool_names):
+            if position := append(connection, owner, self.id, new, now, self._memory_tool_names):
                 # What a memory tool wrote may be gone before any request has seen it, so its id is noted now.
                 # A block holds only a pointer to text that was too long for it.
-                old = conversations.read_seen(connection, scope, self.id)
+                old = conversations.read_seen(connection, owner, self.id)
                 seen = old.with_entries(entry_ids(snapshot), position).with_quoted(ids_in(snapshot.rendered), position)
                 if seen != old:
-                    conversations.save_seen(connection, scope, self.id, seen)
-        self._core.archive.nudge()
+                    conversations.save_seen(connection, owner, self.id, seen)
+        self._core.archive.nudge([self._core.view.own])
 
     def _state(self) -> State:
         with self._core.store.snapshot() as connection:

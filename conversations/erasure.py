@@ -1,6 +1,6 @@
 """For a purge: deletes conversations, and erases the copies that they hold of stored text.
 
-The caller has locked the scope, and gives it a new epoch so that no process goes on showing what it has cached.
+The caller has locked the owner, and gives it a new epoch so that no process goes on showing what it has cached.
 """
 
 import json
@@ -23,21 +23,21 @@ HoldsWords = Callable[[Any], bool]  # whether JSON data holds the words that are
 IsCopy = Callable[[str], bool]  # whether a text is a copy of purged text
 
 
-def delete_conversation(connection: Transaction, scope: str, id: str) -> int:
+def delete_conversation(connection: Transaction, owner: str, id: str) -> int:
     """Returns how many messages it had. Their passages are the caller's to delete."""
-    conversations.delete_one(connection, scope, id)
-    inserts.delete_of(connection, scope, id)
-    prunings.delete_of(connection, scope, id)
-    return messages.delete_of(connection, scope, id)
+    conversations.delete_one(connection, owner, id)
+    inserts.delete_of(connection, owner, id)
+    prunings.delete_of(connection, owner, id)
+    return messages.delete_of(connection, owner, id)
 
 
-def count_messages(connection: Transaction, scopes: Collection[str], conversation: str | None = None) -> int:
-    return messages.count(connection, scopes, conversation)
+def count_messages(connection: Transaction, owners: Collection[str], conversation: str | None = None) -> int:
+    return messages.count(connection, owners, conversation)
 
 
 def erase_copies(
     connection: Transaction,
-    scope: str,
+    owner: str,
     *,
     passage_ids: Collection[str],
     holds_words: HoldsWords | None,
@@ -45,7 +45,7 @@ def erase_copies(
     dry_run: bool,
     except_in: str | None = None,
 ) -> int:
-    """Erase purged text from the scope's conversations. Returns how many messages and prompts were emptied.
+    """Erase purged text from the owner's conversations. Returns how many messages and prompts were emptied.
 
     Frames, summaries, notes and the results of memory tools may hold a copy that is cut or reworded, so they all go.
     `except_in` names a conversation that is being deleted whole, so that its messages are not counted twice.
@@ -53,7 +53,7 @@ def erase_copies(
     purged, count = set(passage_ids), 0
     # A result may be all that ties a call's arguments to an id, which is needed if that text is forgotten later.
     named_in_results: defaultdict[str, set[str]] = defaultdict(set)
-    for row in messages.read_all(connection, scope):
+    for row in messages.read_all(connection, owner):
         if row.conversation == except_in:
             continue
         is_purged = row.passage in purged or (holds_words is not None and holds_words(json.loads(row.body)))
@@ -66,9 +66,9 @@ def erase_copies(
             )
         erased = _emptied(row) if is_purged else _without_copies(row, is_copy)
         if erased != row:
-            messages.overwrite(connection, scope, erased)
+            messages.overwrite(connection, owner, erased)
 
-    for id, length, options, seen in conversations.each_of(connection, scope):
+    for id, length, options, seen in conversations.each_of(connection, owner):
         if id == except_in:
             continue
         kept = {key: value for key, value in options.items() if not _is_purged_option(key, value, holds_words, is_copy)}
@@ -76,7 +76,7 @@ def erase_copies(
         if not dry_run:
             entries = seen.with_quoted(named_in_results[id], length).entries
             ids_alone = Seen({}, {entry: until for entry, until in entries.items() if entry not in purged})
-            conversations.reset(connection, scope, id, kept, ids_alone)
+            conversations.reset(connection, owner, id, kept, ids_alone)
     return count
 
 

@@ -34,12 +34,12 @@ def new_place(tmp_path):
         return lambda: {"store": tempfile.mkdtemp(dir=tmp_path)}
     import psycopg
 
-    from memshelf.archival.upkeep import runtime as shelf
+    from memshelf.archival.upkeep import runtime
 
     def make():
-        while shelf._shelves:  # or the earlier stores' connections would add up
-            (store, *_), earlier = shelf._shelves.popitem()
-            earlier.worker.stop(wait=0)
+        runtimes = runtime._processes.pop(os.getpid(), runtime._Process()).runtimes
+        for (store, *_), earlier in runtimes.items():  # or the earlier stores' connections would add up
+            earlier.worker.stop()
             store.close()
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(server) as connection:

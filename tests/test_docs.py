@@ -60,4 +60,4 @@ def test_the_definitions_page_has_every_setting(settings, heading):
 
 def test_the_public_names_stay():
     errors = ["ConfigError", "DoesNotFitError", "InputError", "MemshelfError", "ModelError", "NotFoundError"]
-    assert sorted(memshelf.__all__) == sorted(["Memory", "StoreError", *errors])
+    assert sorted(memshelf.__all__) == sorted(["Memory", "Record", "StoreError", *errors])

@@ -8,10 +8,12 @@ from pydantic import BeforeValidator, Field
 
 from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.text import check_tags
-from memshelf.blocks.api import working_set as working
+from memshelf.blocks.api import working_set
+from memshelf.blocks.api.archive import ArchiveHandle
 from memshelf.blocks.api.blocks import BlockHandle, Blocks
-from memshelf.blocks.api.entries import Entries, locate, parked_passages
+from memshelf.blocks.api.entries import Entries
 from memshelf.blocks.api.health import measure
+from memshelf.blocks.api.search import OUT_OF_VIEW, search
 from memshelf.blocks.api.task_state import TaskState
 from memshelf.blocks.definitions.settings import Definitions
 from memshelf.blocks.engine.core import Core
@@ -70,7 +72,7 @@ def memory_insert(
     label: str,
     new_string: str,
     insert_line: Annotated[int, Field(description="After this line: 0 is the top, -1 the end")] = -1,
-    importance: Annotated[str, Field(description="low, medium, high or critical")] = "medium",
+    importance: Annotated[str | None, Field(description="low, medium, high or critical")] = None,
     pinned: Annotated[bool, Field(description="Never move it out")] = False,
     ttl: Annotated[str | None, Field(description="Expire after, e.g. 2h")] = None,
 ) -> object:
@@ -95,7 +97,9 @@ def memory_rethink(core: Core, label: str, new_memory: str | None = None) -> obj
 @tool("archive", "adds")
 def archival_memory_insert(core: Core, content: str, tags: Words = None) -> object:
     """Store a self-contained fact or note that need not stay in view. Search finds it later."""
-    return f"Archived as {core.archive.insert(content, tags)}."
+    for tag in filter(lambda tag: tag.strip().startswith(role_tag("")), tags or ()):
+        raise InputError(f"The tag {tag!r:.60} marks a conversation's messages. Choose another.")
+    return f"Archived as {ArchiveHandle(core).insert(content, tags)}."
 
 
 @tool("archive", "reads")
@@ -110,11 +114,8 @@ def archival_memory_search(
 ) -> object:
     """Search the archive, and all that has left the blocks, by meaning and exact words.
     Use it before saying that you don't know."""
-    start, end = start_datetime or None, end_datetime or None
-    parked = parked_passages(core.read())
-    hits = core.archive.search(
-        query, top_k, tags=tags, tag_match_mode=tag_match_mode, start=start, end=end, also=parked
-    )
+    times: dict[str, Any] = {"start": start_datetime or None, "end": end_datetime or None}
+    hits = search(core, query, top_k, blocks=OUT_OF_VIEW, tags=tags, tag_match_mode=tag_match_mode, **times)
     return list_hits(core, hits, query)
 
 
@@ -172,15 +173,13 @@ def memory_view(core: Core, label: str, offset: int = 0) -> object:
     try:
         text = BlockHandle(core, label).value
     except NotFoundError as no_block:
-        if found := locate(core.read().live(), label.strip()):
-            return page_of(core, found[1].text, offset)
         try:
-            passage = core.archive.get(label.strip())
+            record = Entries(core).get(label.strip())
         except NotFoundError:
             raise no_block from None
-        if passage.forgotten or (passage.expires and passage.expires <= core.clock()):
-            raise NotFoundError(f"The passage {passage.id} was forgotten or has expired.") from None
-        text = passage.text
+        if record.state != "current":
+            raise NotFoundError(f"The passage {record.id} is {record.state}.") from None
+        text = record.text
     return page_of(core, text, offset)
 
 
@@ -210,21 +209,21 @@ def memory_recall(
     core: Core, query: str, timeframe: Annotated[str | None, Field(description="e.g. last week")] = None
 ) -> object:
     """Search the archive and keep the best hits in view, in the working block."""
-    hits, outcome = working.recall(core, query, timeframe=timeframe or None)
+    hits, outcome = working_set.recall(core, query, timeframe=timeframe or None)
     return list_hits(core, hits, query, preface=f"{outcome}\n")
 
 
 @tool("working", "adds", default=False)
 def memory_link(core: Core, id: str, other_id: str) -> object:
     """Link two archived passages, so that finding one brings the other."""
-    core.archive.link(id, other_id)
+    ArchiveHandle(core).link(id, other_id)
     return "Linked."
 
 
 @tool("working", "changes", _has_kind("state"))
 def state_update(core: Core, label: str, fields: Annotated[dict[str, Any], BeforeValidator(_unquoted)]) -> object:
     """Set fields of a task-state block. The goal and the budget cannot be changed."""
-    return TaskState(core, label, core.job).update(fields)
+    return TaskState(core, label, core.job.get()).update(fields)
 
 
 @tool("working", "reads", default=False)
@@ -240,5 +239,5 @@ def conversation_search(
     wanted = [role.lower() for role in roles or ARCHIVED_ROLES]
     for role in set(wanted).difference(ARCHIVED_ROLES):
         raise InputError(f"There is no role {role!r:.40}. {suggest(role, ARCHIVED_ROLES)}")
-    hits = core.archive.search(query, limit, tags=map(role_tag, wanted), start=start_date or None, end=end_date or None)
+    hits = search(core, query, limit, roles=wanted, start=start_date or None, end=end_date or None)
     return list_hits(core, hits, query)

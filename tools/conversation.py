@@ -6,10 +6,10 @@ from functools import lru_cache
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any
 
+from memshelf.base.background import logger
 from memshelf.base.errors import InputError
 from memshelf.base.text import check_text
 from memshelf.blocks.engine.core import Core
-from memshelf.blocks.model.slow_answers import logger
 from memshelf.conversations.conversation import OptionChanges, StoredConversation
 from memshelf.conversations.log.message import Json, Part, ProviderName
 from memshelf.conversations.log.state import Groups, Options

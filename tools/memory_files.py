@@ -7,12 +7,12 @@ from pydantic import Field
 
 from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.text import check_text, excerpt
-from memshelf.blocks.api import edits
 from memshelf.blocks.api.blocks import BlockHandle, Blocks
 from memshelf.blocks.api.outcome import describe
-from memshelf.blocks.api.renaming import rename
 from memshelf.blocks.engine.core import Core, Write
+from memshelf.blocks.engine.edits.whole_blocks import delete, rename
 from memshelf.blocks.model.block import Block
+from memshelf.language.entries import split_entries
 from memshelf.tools.allowance import Allowance
 from memshelf.tools.declaration import Tool
 from memshelf.tools.toolbox import Toolbox
@@ -61,7 +61,7 @@ class _Files:
             claimed = write.draft.claim(block.label)
             if claimed.value.strip():
                 raise InputError(f"File {path} already exists. Edit it, or delete it first.")
-            write.draft.write(claimed.label, text)
+            write.draft.write(claimed.label, split_entries(text))
 
         return str(describe(core.change("insert", fill), f"File created successfully at: {path}\nFilled."))
 
@@ -88,7 +88,7 @@ class _Files:
     def delete(self, core: Core, path: str) -> str:
         def delete_all(write: Write) -> None:
             for block in _movable(write, path).values():
-                edits.delete(write.draft, write.draft.claim(block.label))
+                delete(write.draft, write.draft.claim(block.label))
 
         return str(describe(core.change("delete", delete_all), f"Successfully deleted {path}"))
 

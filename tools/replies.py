@@ -6,11 +6,11 @@ Each shortens itself in the way that loses least, and says what it left out. The
 from collections.abc import Sequence
 from itertools import accumulate
 
-from memshelf.archival.storage.record import Hit, Passage
 from memshelf.base.errors import InputError
 from memshelf.base.text import counted, passage_about
 from memshelf.blocks.api.health import Sizes
 from memshelf.blocks.engine.core import Core
+from memshelf.blocks.model.record import Record
 from memshelf.tools.allowance import Allowance
 
 _SHORTEST_EXCERPT = 400  # characters; hits are left out sooner than cut to less
@@ -20,7 +20,7 @@ _MOST_TAG_CHARACTERS = 200
 _MOST_STATUS_LINES = 40
 
 
-def list_hits(core: Core, hits: Sequence[Hit], query: str, *, preface: str = "") -> str:
+def list_hits(core: Core, hits: Sequence[Record], query: str, *, preface: str = "") -> str:
     """As many of the best hits as fit, with the longest cut down to the part that matches."""
     if not hits:
         return f"{preface}Nothing was found. Try other words, or fewer filters."
@@ -76,7 +76,7 @@ def status_of(core: Core, sizes: Sizes) -> str:
     return status(Allowance(core).largest(status, _MOST_STATUS_LINES))
 
 
-def _width(hits: Sequence[Hit], room: int) -> int:
+def _width(hits: Sequence[Record], room: int) -> int:
     """The length to which the longest texts are cut, so that all have no more than `room` characters together."""
     lengths = sorted(len(each.text) for hit in hits for each in (hit, *hit.linked[:_MOST_LINKS]))
     for done, length in enumerate(lengths):
@@ -86,7 +86,7 @@ def _width(hits: Sequence[Hit], room: int) -> int:
     return lengths[-1]
 
 
-def _line(core: Core, passage: Passage, query: str, width: int) -> str:
+def _line(core: Core, passage: Record, query: str, width: int) -> str:
     details = [f"{passage.at.astimezone(core.view.definitions.zone):%Y-%m-%d %H:%M}"]
     if passage.author:
         details.append(f"by {passage.author}")

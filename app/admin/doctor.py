@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
-
-from sqlalchemy import select
 
 from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.storage.record import Key
 from memshelf.archival.upkeep.checkup import ArchiveCheckup, Finding, mendable
 from memshelf.archival.upkeep.rebuild import Track, finish_purge, purge_is_unfinished
 from memshelf.base.errors import StoreError
+from memshelf.base.store.access import is_agent, name_of
 from memshelf.base.store.database import Store
-from memshelf.base.store.schema import scopes
+from memshelf.base.store.owners import read_epochs
 from memshelf.base.store.sqlite_files import DATABASE_FILE
-from memshelf.blocks.engine.erasure import read_blocks
+from memshelf.blocks.engine.erasure import read_histories
 from memshelf.blocks.engine.snapshot import stored_definitions
 
 _UNDECODABLE = (ValueError, TypeError, KeyError)
@@ -28,9 +27,10 @@ def doctor(
     damage = list(_check_database(store, mend))
     if not all(finding.mended for finding in damage):
         return damage  # the archive must not be mended to agree with a damaged list
-    findings = [*damage, *_check_privacy(store, mend), *_check_blocks(store)]
+    texts: dict[Key, str] = {}
+    findings = [*damage, *_check_privacy(store, mend), *_check_blocks(store, texts)]
     with store.maintainer():
-        findings += ArchiveCheckup(store, lance, mend, drop_lost, partial(_entry_texts, store), track).run()
+        findings += ArchiveCheckup(store, lance, mend, drop_lost, texts, track).run()
         if purge_is_unfinished(store):
             problem = "A purge was cut short, so its text may still be in the files."
             try:
@@ -65,21 +65,15 @@ def _check_privacy(store: Store, mend: bool) -> Iterator[Finding]:
         yield mendable(f"Every user of this machine can read {exposed[0]}.", "close the store's files to them", mend)
 
 
-def _check_blocks(store: Store) -> Iterator[Finding]:
+def _check_blocks(store: Store, texts: dict[Key, str]) -> Iterator[Finding]:
+    """Adds to `texts` what blocks and their history hold, from which a lost passage can be restored."""
     with store.snapshot() as connection:
-        for scope in connection.scalars(select(scopes.c.name)).all():
+        for owner in read_epochs(connection):
             try:
-                stored_definitions(connection, scope)
-                read_blocks(connection, scope)
+                if is_agent(owner):
+                    stored_definitions(connection, name_of(owner))
+                entries = [entry for history in read_histories(connection, owner) for entry, _ in history.entries()]
             except _UNDECODABLE:
-                yield Finding(f"A block of {scope}, its history or its definitions cannot be decoded.", _RESTORE)
-
-
-def _entry_texts(store: Store, scope: str) -> dict[str, str]:
-    """A passage that was ever in a block is in that block's history, under the same id."""
-    try:
-        with store.read() as connection:
-            entries = [entry for stored in read_blocks(connection, scope) for entry in stored.entries()]
-    except _UNDECODABLE:
-        return {}
-    return {entry.id: entry.text for entry in entries}
+                yield Finding(f"A block of {owner}, its history or its definitions cannot be decoded.", _RESTORE)
+            else:
+                texts |= {entry.key: entry.text for entry in entries if not entry.pointer}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memshelf.archival.archive import Summary
+from memshelf.archival.storage.record_queries import Summary
 from memshelf.blocks.api.health import Sizes
 
 if TYPE_CHECKING:

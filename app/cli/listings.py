@@ -8,37 +8,34 @@ from rich.padding import Padding
 from rich.text import Text
 
 from memshelf.admin.terminal import hanging, plain
-from memshelf.archival.storage.record import Hit
 from memshelf.base.text import counted, excerpt, passage_about
-from memshelf.blocks.api.entries import Item
-from memshelf.blocks.api.moves import describe_action
-from memshelf.blocks.engine.history import Change
+from memshelf.blocks.api.changes import Change, describe_action
+from memshelf.blocks.model.record import Record
 from memshelf.tools.declaration import Tool
 
 _LONGEST_TEXT = 500  # characters shown of a hit or an entry; --json has it all
 _LINES_SHOWN = 10  # of each side of a change
 
 
-def draw_hits(hits: Sequence[Hit | Item], query: str, zone: tzinfo, *, explain: bool = False) -> RenderableType:
+def draw_hits(hits: Sequence[Record], query: str, zone: tzinfo, *, explain: bool = False) -> RenderableType:
     rows = []
     for rank, hit in enumerate(hits, 1):
-        lines = [plain(passage_about(hit.text, query, _LONGEST_TEXT)), plain("  ".join(_facts(hit, zone)), "dim")]
-        if isinstance(hit, Hit):
-            lines += [plain(f"linked: {excerpt(other.text)}  {other.id}", "dim") for other in hit.linked]
-            if explain:
-                signals = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))
-                parts = [f"{name}={part:+.2f}" for name, part in signals if round(part, 2)]
-                lines.append(plain(f"score {hit.score:.2f}: {', '.join(parts)}", "cyan"))
+        lines = [plain(passage_about(hit.text, query, _LONGEST_TEXT)), plain("  ".join(_details(hit, zone)), "dim")]
+        lines += [plain(f"linked: {excerpt(other.text)}  {other.id}", "dim") for other in hit.linked]
+        if explain:
+            signals = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))
+            parts = [f"{name}={part:+.2f}" for name, part in signals if round(part, 2)]
+            lines.append(plain(f"score {hit.score:.2f}: {', '.join(parts)}", "cyan"))
         rows.append((Text(f"{rank}.", "bold"), Group(*lines)))
     return hanging(*rows)
 
 
-def _facts(hit: Hit | Item, zone: tzinfo) -> Iterable[str]:
+def _details(hit: Record, zone: tzinfo) -> Iterable[str]:
     yield f"{hit.at.astimezone(zone):%Y-%m-%d %H:%M}".removesuffix(" 00:00")  # a dated line has no time
-    if isinstance(hit, Hit) and hit.author:
+    if hit.author:
         yield f"by {hit.author}"
     if hit.block:
-        yield f"{'in' if isinstance(hit, Item) and hit.tier != 'archive' else 'from'} {hit.block}"
+        yield f"{'in' if hit.tier != 'archive' else 'from'} {hit.block}"
     if hit.tags:
         yield f"tags: {', '.join(hit.tags)}"
     yield f"id {hit.id}"

@@ -69,18 +69,15 @@ class Where:
 
     def agents(self, definitions: str | None = None) -> list[str]:
         """The agents in the store, if there is one: all, or those with these definitions."""
-        from sqlalchemy import select
-
         from memshelf.base.store.database import NoStoreError, open_store
-        from memshelf.base.store.schema import scopes
+        from memshelf.base.store.owners import list_agents
 
         try:
             store = open_store(self.location, create=False)
         except NoStoreError:
             return []
-        which = scopes.c.definitions.is_not(None) if definitions is None else scopes.c.definitions == definitions
         with store.read() as connection:
-            return sorted(connection.scalars(select(scopes.c.agent).where(which)))
+            return list_agents(connection, definitions)
 
     def require_agent(self) -> None:
         agents = self.agents()

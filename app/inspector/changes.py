@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
-
-from memshelf.base.store.schema import history
+from memshelf.archival.storage.record import StoredRecord
+from memshelf.base.store.statements import Transaction
 from memshelf.base.text import passage_about
-from memshelf.blocks.api.moves import describe_action
-from memshelf.blocks.engine.history import Delta
-from memshelf.blocks.engine.snapshot import View
-from memshelf.blocks.model.entries import Entry
+from memshelf.blocks.api.changes import describe_action
+from memshelf.blocks.engine.storage.history_table import HistoryRow, latest_rows
+from memshelf.blocks.model.view import View
 
 LATEST = 500
 LATEST_OF_A_BLOCK = 20  # so that a busy block cannot push a quiet one's changes off the page
@@ -22,26 +20,24 @@ def clipped(text: str) -> str:
     return passage_about(text, "", _LONGEST_TEXT)
 
 
-def read_changes(connection: Connection, view: View, labels: Iterable[str]) -> list[dict[str, Any]]:
+def read_changes(connection: Transaction, view: View, labels: Iterable[str]) -> list[dict[str, Any]]:
     """Newest first."""
-    column = history.c
-    newest = select(history).order_by(column.revision.desc())
-    queries = [newest.filter_by(scope=scope).limit(LATEST) for scope in view.scopes]
-    queries += [  # in two halves, which is how the index is ordered
-        newest.filter_by(scope=view.home(label), label=label, undoable=undoable).limit(LATEST_OF_A_BLOCK)
-        for label in labels
-        for undoable in (True, False)
-    ]
-    found = {(row.scope, row.revision, row.label): _diff(row) for query in queries for row in connection.execute(query)}
+    rows = [row for owner in view.owners for row in latest_rows(connection, [owner], LATEST)]
+    for label in labels:
+        for undoable in True, False:  # in two halves, which is how the index is ordered
+            rows += latest_rows(
+                connection, [view.block_owner(label)], LATEST_OF_A_BLOCK, label=label, undoable=undoable
+            )
+    found = {(row.owner, row.revision, row.label): _diff(row) for row in rows}
     return sorted(found.values(), key=lambda change: (-change["at"], -change["revision"], change["label"]))
 
 
-def _diff(row: Row[Any]) -> dict[str, Any]:
-    delta = Delta.from_json(row.delta)
+def _diff(row: HistoryRow) -> dict[str, Any]:
+    delta = row.delta
     moves = {id: action for action in delta.actions for id in action["ids"]}
     staying = {entry.id for _, entry in delta.added}
 
-    def destination(entry: Entry) -> str | None:
+    def destination(entry: StoredRecord) -> str | None:
         if entry.id in staying:
             return "stays in the block"
         if entry.id in moves:

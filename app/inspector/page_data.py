@@ -9,6 +9,7 @@ from memshelf.base.errors import MemshelfError
 from memshelf.blocks.api.health import BlockSize, leaving_order
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
+from memshelf.blocks.model.record import score_of
 from memshelf.blocks.monitor.rotate import next_due
 from memshelf.inspector.changes import clipped, read_changes
 from memshelf.inspector.timeline import read_timeline
@@ -23,9 +24,9 @@ def gather(memory: Memory) -> dict[str, Any]:
     core, report = memory.core, memory.report()
     snapshot = core.read()
     definitions = snapshot.view.definitions
-    draft = Draft(definitions, dict(snapshot.blocks), core.now(), core.meter)
+    draft = core.new_draft(snapshot)
     with core.store.snapshot() as connection:
-        timeline = read_timeline(connection, snapshot.view.scopes)
+        timeline = read_timeline(connection, snapshot.view.owners)
         changes = read_changes(connection, snapshot.view, timeline.points)
     return {
         "agent": report.agent,
@@ -65,7 +66,7 @@ def _block(draft: Draft, block: Block, size: BlockSize) -> dict[str, Any]:
         {
             "text": entry.text,
             "at": entry.at,
-            "score": round(entry.score(draft.now), 5),
+            "score": round(score_of(entry, draft.now), 5),
             "pinned": entry.pinned,
             "expires": entry.expires,
             "tags": entry.tags,
@@ -84,12 +85,12 @@ def _block(draft: Draft, block: Block, size: BlockSize) -> dict[str, Any]:
 
 def _archive(memory: Memory, report: Report) -> dict[str, Any]:
     tags = list(report.archive.tags.items())
-    facts = report.archive._asdict() | {"tags": tags[:_TAGS], "other_tags": len(tags[_TAGS:]), "latest": []}
+    figures = report.archive._asdict() | {"tags": tags[:_TAGS], "other_tags": len(tags[_TAGS:]), "latest": []}
     try:
         latest = memory.archive.latest(_PASSAGES)
     except MemshelfError as error:  # the rest of the page needs only the SQL store
-        return facts | {"error": str(error)}
-    return facts | {
+        return figures | {"error": str(error)}
+    return figures | {
         "latest": [
             {
                 "id": each.id,

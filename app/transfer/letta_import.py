@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 
 from memshelf.base.errors import ConfigError, InputError
 from memshelf.base.text import counted
+from memshelf.blocks.api.archive import new_passage
 from memshelf.blocks.engine.core import Write
+from memshelf.language.entries import split_entries
 from memshelf.memory import Memory
 from memshelf.transfer.backup.export import export_memory
 from memshelf.transfer.backup.reader import Backup
@@ -97,14 +99,14 @@ def _build(scratch: Path, agents: dict[str, LettaAgent], definitions: list[bytes
 def _write_blocks(blocks: list[LettaBlock], write: Write) -> None:
     for block in blocks:
         if block.value:
-            write.draft.write(block.label, block.value)
+            write.draft.write(block.label, split_entries(block.value))
 
 
 def _add_text(memory: Memory, agent: LettaAgent) -> None:
     batch = Batch()
     for item in agent.passages:
         with located_at(item.where):
-            batch.passages.append(memory.archive.prepare(**item.arguments))
+            batch.passages.append(new_passage(memory.core, **item.arguments))
     store_batch(memory.core, batch)
     if agent.messages:
         with located_at(f"the messages of {agent.name!r:.80}"):

@@ -1,37 +1,30 @@
-"""One scope's passages in memory, kept level with the store."""
+"""One owner's passages in memory, kept level with the store."""
 
 import threading
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, select
-
+from memshelf.archival.embedding.embedders import Embedder
 from memshelf.archival.embedding.vectors import passage_vectors
 from memshelf.archival.search.candidates import OlderPassages
 from memshelf.archival.search.pool import Pool
-from memshelf.archival.storage.cache import drop_cache, extend_cache, read_cache
-from memshelf.archival.storage.draining import EXACT_CHUNKS, Upkeep, newest_beyond
-from memshelf.archival.storage.reading import PAGE, WITH_TEXT
-from memshelf.archival.storage.record import Content, Facts
-from memshelf.base.store.schema import inbox, passages, scopes
-from memshelf.language.terms import terms
+from memshelf.archival.storage.cache import drop_cache, extend_cache, read_cache, read_epoch
+from memshelf.archival.storage.draining import EXACT_CHUNKS, Drainer, content_of
+from memshelf.archival.storage.record import Content, StoredRecord
+from memshelf.archival.storage.record_queries import changed_since, position_before_last
+from memshelf.base.store.owners import Version
+from memshelf.base.store.statements import batches
 
-RECENT_PASSAGES = 500  # what a large scope keeps in memory at first
-
-_CHANGED = (
-    WITH_TEXT.add_columns(inbox.c.vectors)
-    .where(passages.c.scope == bindparam("scope"), passages.c.revision > bindparam("cursor"))
-    .order_by(passages.c.revision)
-)
+RECENT_PASSAGES = 500  # what a large archive keeps in memory at first
 
 
-class ScopeIndex:
-    """Holds all of a small scope. Of a large one it holds the newest passages, and LanceDB finds the others."""
+class OwnerIndex:
+    """Holds all of a small archive. Of a large one it holds the newest passages, and LanceDB finds the others."""
 
-    def __init__(self, upkeep: Upkeep, scope: str, epoch: str, width: int) -> None:
-        self._upkeep, self.scope, self.epoch = upkeep, scope, epoch
+    def __init__(self, drainer: Drainer, owner: str, version: Version, width: int) -> None:
+        self._drainer, self.owner, self.first_version = drainer, owner, version
         self.pool = Pool(width)
         self.boundary = 0  # the pool holds the passages after this position
-        self.cursor = 0  # and every change up to this revision
+        self.cursor = 0  # and every change up to this archive revision
         self.older: OlderPassages | None = None  # the passages up to the boundary
         self._first_size = 0
         self._refreshing = threading.Lock()
@@ -44,67 +37,62 @@ class ScopeIndex:
         # The first size may be over the mark, while the inbox is long.
         return self._size() + revision - self.cursor > max(most, self._first_size + RECENT_PASSAGES)
 
-    def refresh(self, revision: int, scoring: threading.Lock) -> None:
-        """Catch up with the scope's revision. `scoring` is held only while the pool changes."""
+    def refresh(self, revision: int, embedder: Embedder | None, scoring: threading.Lock) -> None:
+        """Catch up with the archive's revision. `scoring` is held only while the pool changes."""
         with self._refreshing:
             if revision <= self.cursor:
                 return
-            self._upkeep.embed(self.scope)
+            self._drainer.embed(embedder, self.owner)
             if not self.cursor:
                 self._start()
-            with self._upkeep.store.read() as connection:
+            with self._drainer.store.read() as connection:
                 if self.pool.width:
-                    self._upkeep.check_embedder(connection, self.pool.width)
-                rows = connection.execute(_CHANGED, {"scope": self.scope, "cursor": self.cursor or self.boundary}).all()
-            changed = [(Facts._make(row[:-2]), row[-2], row[-1]) for row in rows]
+                    self._drainer.check_embedder(connection, self.pool.width)
+                changed = changed_since(connection, self.owner, self.cursor or self.boundary)
             new = [row for row in changed if row[0].id not in self.pool.rows and row[0].position > self.boundary]
             new.sort(key=lambda row: row[0].position)
-            contents = self._contents(new)
+            contents = self._contents(new, embedder)
             with scoring:
-                for facts, _, _ in changed:
-                    if facts.id in self.pool.rows:
-                        self.pool.change(facts)
-                self.pool.add((facts, contents[facts.id]) for facts, _, _ in new)
+                for record, _ in changed:
+                    if record.id in self.pool.rows:
+                        self.pool.change(record)
+                self.pool.add((record, contents[record.id]) for record, _ in new)
             self.cursor, self._first_size = revision, self._first_size or self._size()
 
     def _size(self) -> int:
         return max(len(self.pool), len(self.pool.vectors))
 
     def _start(self) -> None:
-        if not self._upkeep.is_large(self.scope):
+        drainer = self._drainer
+        if not drainer.is_large(self.owner):
             return
-        with self._upkeep.store.read() as connection:
-            boundary = newest_beyond(connection, self.scope, RECENT_PASSAGES)
-        if boundary := self._upkeep.drained_up_to(self.scope, boundary):
-            self.older = OlderPassages(self._upkeep.store, self._upkeep.lance, self.scope, boundary, self.pool.width)
+        with drainer.store.read() as connection:
+            boundary = position_before_last(connection, self.owner, RECENT_PASSAGES)
+        if boundary := drainer.drained_up_to(self.owner, boundary):
+            self.older = OlderPassages(drainer.store, drainer.lance, self.owner, boundary, self.pool.width)
         self.boundary = boundary
 
-    def _contents(self, rows: Sequence[tuple[Facts, str | None, bytes | None]]) -> dict[str, Content]:
+    def _contents(
+        self, rows: Sequence[tuple[StoredRecord, bytes | None]], embedder: Embedder | None
+    ) -> dict[str, Content]:
         """The content of each passage: from its inbox row, else from the cache file, else from LanceDB."""
-        upkeep = self._upkeep
-        found = {
-            facts.id: Content(text, " ".join(terms(text)), vectors or b"") for facts, text, vectors in rows if text
-        }
-        # Any that arrived since the scope was embedded, a moment ago.
-        if upkeep.embedder and (late := [key for key, content in found.items() if not content.vectors]):
-            for key, vectors in zip(
-                late, passage_vectors(upkeep.embedder, [found[key].text for key in late])[0], strict=True
-            ):
-                found[key] = found[key]._replace(vectors=vectors)
+        found = {record.id: content_of(record.text, vectors or b"") for record, vectors in rows if record.text}
+        # Any that arrived since the inbox was embedded, a moment ago.
+        if embedder and (late := [id for id, content in found.items() if not content.vectors]):
+            for id, vectors in zip(late, passage_vectors(embedder, [found[id].text for id in late])[0], strict=True):
+                found[id] = found[id]._replace(vectors=vectors)
         if len(found) < len(rows) and not self.boundary:
-            found = read_cache(upkeep.store, self.scope, self.epoch) | found
-        missing = [facts for facts, _, _ in rows if facts.id not in found]
-        for start in range(0, len(missing), PAGE):
-            page = missing[start : start + PAGE]
-            fetched = {facts.id: content for facts, content in zip(page, upkeep.lance.contents(page), strict=True)}
+            found = read_cache(self._drainer.store, self.owner, self.first_version.epoch) | found
+        for page in batches([record for record, _ in rows if record.id not in found]):
+            contents = self._drainer.lance.contents(page)
+            fetched = {record.id: content for record, content in zip(page, contents, strict=True)}
             found |= fetched
             if not self.boundary:
                 self._cache(fetched)
         return found
 
     def _cache(self, contents: dict[str, Content]) -> None:
-        store = self._upkeep.store
-        extend_cache(store, self.scope, self.epoch, contents)
-        with store.read() as connection:
-            if connection.scalar(select(scopes.c.epoch).where(scopes.c.name == self.scope)) != self.epoch:
-                drop_cache(store, self.scope)  # a purge ran meanwhile
+        store, epoch = self._drainer.store, self.first_version.epoch
+        extend_cache(store, self.owner, epoch, contents)
+        if read_epoch(store, self.owner) != epoch:
+            drop_cache(store, self.owner)  # a purge ran meanwhile

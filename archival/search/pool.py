@@ -1,10 +1,9 @@
 """Passages held in memory as columns, ready to be scored."""
 
-import json
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,7 @@ from numpy.typing import NDArray
 
 from memshelf.archival.embedding.vectors import Flags, Floats, Integers
 from memshelf.archival.search.sketch import Sketch
-from memshelf.archival.storage.filters import Filter
-from memshelf.archival.storage.record import Content, Facts
+from memshelf.archival.storage.record import Content, StoredRecord
 from memshelf.language.terms import TIME_TERMS, query_terms
 
 if TYPE_CHECKING:
@@ -30,8 +28,9 @@ COLUMNS = np.dtype(
         ("hidden_from", np.float64),
         ("importance", np.float32),
         ("length", np.float32),  # in terms
-        ("speaker", np.int32),  # these three are codes from `Pool.names`
+        ("speaker", np.int32),  # these four are codes from `Pool.names`
         ("author", np.int32),
+        ("role", np.int32),
         ("thread", np.int32),  # its conversation, or else the block that it left
         ("first_chunk", np.intp),
         ("chunks", np.int32),
@@ -51,7 +50,7 @@ class Pool:
         """A pool that serves one query is quicker to fill if it indexes only that query's terms."""
         self._only_terms = None if only_terms is None else frozenset(only_terms)
         self.width = width  # of a vector; 0 with no embedder
-        self.facts: list[Facts] = []
+        self.records: list[StoredRecord] = []
         self.texts: list[str] = []
         self.rows: dict[str, int] = {}  # by id
         self.names: dict[str | None, int] = {None: 0}
@@ -71,27 +70,29 @@ class Pool:
         self._tagged: defaultdict[str, set[int]] = defaultdict(set)
 
     def __len__(self) -> int:
-        return len(self.facts)
+        return len(self.records)
 
-    def add(self, passages: Iterable[tuple[Facts, Content]]) -> None:
+    def add(self, passages: Iterable[tuple[StoredRecord, Content]]) -> None:
         columns, vectors, chunks = [], [], len(self.vectors)
         postings = self._postings
-        for row, (facts, content) in enumerate(passages, len(self)):
-            self.facts.append(facts)
+        for row, (record, content) in enumerate(passages, len(self)):
+            self.records.append(record)
             self.texts.append(content.text)
-            self.rows[facts.id] = row
+            self.rows[record.id] = row
             self._tag(row, set.add)
             terms = content.words.split(" ")
             for term in terms if self._only_terms is None else filter(self._only_terms.__contains__, terms):
                 postings[term].append(row)
-            speaker = facts.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
+            speaker = record.author or ((found := _SPEAKER.search(content.text, 0, 300)) and found[1]) or None
             if speaker:
                 self._count_turn(speaker)
-            thread = facts.conversation or (facts.block and f"\n{facts.block}")  # no name has a line break
-            names = [self.names.setdefault(name, len(self.names)) for name in (speaker, facts.author, thread)]
-            marks = bool(facts.conversation), "?" in terms, terms[-1] == "?", not TIME_TERMS.isdisjoint(terms)
+            thread = record.conversation or (record.block and f"\n{record.block}")  # no name has a line break
+            names = [
+                self.names.setdefault(name, len(self.names)) for name in (speaker, record.author, record.role, thread)
+            ]
+            marks = bool(record.conversation), "?" in terms, terms[-1] == "?", not TIME_TERMS.isdisjoint(terms)
             count = len(content.vectors) // (4 * self.width) if self.width else 0
-            numbers = facts.position, facts.at, facts.hidden_from(), facts.importance, len(terms)
+            numbers = record.position, record.at, record.hidden_from, record.weight, len(terms)
             columns.append((*numbers, *names, chunks, count, *marks))
             if count:
                 vectors.append(content.vectors)
@@ -105,13 +106,13 @@ class Pool:
             np.concatenate([np.frombuffer(each, np.float32) for each in vectors], out=self.vectors[first:].reshape(-1))
             self.vector_sum = self.vector_sum + self.vectors[first:].sum(axis=0)
 
-    def change(self, facts: Facts) -> None:
-        row = self.rows[facts.id]
+    def change(self, record: StoredRecord) -> None:
+        row = self.rows[record.id]
         self._tag(row, set.discard)
-        self.facts[row] = facts
+        self.records[row] = record
         self._tag(row, set.add)
-        self.columns["hidden_from"][row] = facts.hidden_from()
-        self.columns["importance"][row] = facts.importance
+        self.columns["hidden_from"][row] = record.hidden_from
+        self.columns["importance"][row] = record.weight
 
     def occurrences(self, term: str) -> Integers:
         """A passage's row for each time that it holds the term, in order."""
@@ -134,25 +135,23 @@ class Pool:
         rows = self._postings.get(term, ())
         return all(word.capitalize() in self.texts[row] for row in rows[:: len(rows) // _SPOT_CHECKS + 1])
 
-    def visible(self, now: float, replaced: Sequence[str] = ()) -> Flags:
-        """Which rows are neither forgotten, expired, nor archived copies of the passages in `replaced`."""
-        shown: Flags = self.columns["hidden_from"] > now
-        for passage_id in replaced:
-            if passage_id in self.rows and self.facts[self.rows[passage_id]].scope:
-                shown[self.rows[passage_id]] = False
-        return shown
+    # The next four are the columns that a `Filter` reads.
 
-    def allowed(self, wanted: Filter) -> Flags:
-        """Which rows pass the filter, hidden or not."""
-        at = self.columns["at"]
-        passes: Flags = (at >= wanted.start) & (at <= wanted.end)
-        if wanted.author is not None:
-            passes &= self.columns["author"] == self.names.get(wanted.author, -1)
-        if wanted.tags:
-            held = [row for tag in wanted.tags for row in self._tagged.get(tag, ())]
-            counts = np.bincount(np.array(held, np.intp), minlength=len(self))
-            passes &= counts >= (len(wanted.tags) if wanted.all_tags else 1)
-        return passes
+    @property
+    def at(self) -> NDArray[Any]:
+        return self.columns["at"]
+
+    def is_visible(self, now: float) -> Flags:
+        return self.columns["hidden_from"] > now
+
+    def is_named(self, column: str, name: str) -> Flags:
+        named: Flags = self.columns[column] == self.names.get(name, -1)
+        return named
+
+    def has_tag(self, tag: str) -> Flags:
+        tagged = np.zeros(len(self), bool)
+        tagged[list(self._tagged.get(tag, ()))] = True
+        return tagged
 
     def _count_turn(self, speaker: str) -> None:
         self.turns[speaker] += 1
@@ -161,9 +160,8 @@ class Pool:
                 self.speakers.setdefault(term, set()).add(speaker)
 
     def _tag(self, row: int, action: Callable[[set[int], int], None]) -> None:
-        if (tags := self.facts[row].tags) != "[]":
-            for tag in json.loads(tags):
-                action(self._tagged[tag], row)
+        for tag in self.records[row].tags:
+            action(self._tagged[tag], row)
 
 
 def _lengthened(held: NDArray[Any], size: int) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from memshelf.archival.search.pool import Pool
 from memshelf.archival.search.query import Query
 from memshelf.archival.search.signals import Reading, complete_signals, read_signals
 from memshelf.archival.storage.filters import Filter
-from memshelf.archival.storage.record import Facts
+from memshelf.archival.storage.record import StoredRecord
 
 # From benchmarks/fit_ranking.py.
 FITTED = {
@@ -37,8 +37,7 @@ _UPDATES_AMONG = 5  # best hits
 
 
 class Found(NamedTuple):
-    facts: Facts
-    text: str
+    record: StoredRecord  # with its text
     signals: dict[str, float]  # weighted
 
 
@@ -48,21 +47,21 @@ class _Scored(NamedTuple):
     signals: dict[str, float]
     stands_alone: bool
 
-    def standing(self) -> tuple[float, float, int]:
-        facts = self.pool.facts[self.row]
-        return sum(self.signals.values()), facts.at, facts.position
+    def standing(self) -> tuple[float, float, int, int]:
+        record = self.pool.records[self.row]
+        return sum(self.signals.values()), record.at, record.position, self.row
 
 
-def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replaced: Sequence[str] = ()) -> list[Found]:
-    """The best passages that pass the filter, best first. Archived passages with an id in `replaced` are left out."""
+def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int) -> list[Found]:
+    """The best passages that pass the filter, best first."""
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
-    shown = [pool.visible(wanted.now, replaced) for pool in pools]
+    shown = [pool.is_visible(wanted.now) for pool in pools]
     readings = read_signals(pools, query, shown, estimate=not wanted.narrows)  # a filter may pass none of the best
     most, scored = max(top_k, _UPDATES_AMONG), []
     for pool, visible, reading in zip(pools, shown, readings, strict=True):
         flow = reading.flow
-        eligible = (visible & pool.allowed(wanted) if wanted.narrows else visible)[flow.order]
+        eligible = (wanted.passed_by(pool) if wanted.narrows else visible)[flow.order]
         if query.vector is None:
             eligible &= reading.signals["words"] > 0
         slots = _shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k))
@@ -76,11 +75,12 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int, replac
     if query.vector is not None and not query.spans:
         _put_updates_first(scored[:_UPDATES_AMONG], query, readings[0].flow.centre)
         scored.sort(key=_Scored.standing, reverse=True)
-    # An agent's scope and a shared one may hold the same passage.
+    # Ids come from the text, so an agent may have stored the same one that a shared block has.
     found: dict[str, Found] = {}
     for pool, row, explained, _ in scored:
-        found.setdefault(pool.facts[row].id, Found(pool.facts[row], pool.texts[row], explained))
-    return list(found.values())[:top_k]
+        if (record := pool.records[row]).id not in found and len(found) < top_k:
+            found[record.id] = Found(record._replace(text=pool.texts[row]), explained)
+    return list(found.values())
 
 
 def _shortlist(reading: Reading, eligible: Flags, count: int) -> Integers:
@@ -110,7 +110,7 @@ def _put_updates_first(best: Sequence[_Scored], query: Query, centre: Floats) ->
     def held(hit: _Scored) -> set[str]:
         return {term for term in query.terms if hit.row in hit.pool.occurrences(term)}
 
-    score, at, _ = best[0].standing()
+    score, at, *_ = best[0].standing()
     later = [hit for hit in best if hit.standing()[1] > at and hit.standing()[0] >= _NEARLY_AS_GOOD * score]
     for hit in sorted(later, key=lambda hit: hit.standing()[1]):
         if direction(hit) @ direction(best[0]) >= _SAME_MATTER and set() < held(best[0]) <= held(hit):

@@ -1,12 +1,20 @@
 """Which passages a search may return. Filters apply before the best are chosen."""
 
-import json
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from math import inf
+from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, Text, and_, func, literal, or_
 
-from memshelf.base.store.schema import passages
+class Columns(Protocol):
+    """Many records at once: SQL expressions, or numpy arrays. Both compare, and combine with & and |."""
+
+    @property
+    def at(self) -> Any: ...
+    def is_visible(self, now: float) -> Any: ...
+    def is_named(self, column: str, name: str) -> Any: ...
+    def has_tag(self, tag: str) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,7 @@ class Filter:
     tags: tuple[str, ...] = ()
     all_tags: bool = False
     author: str | None = None
+    roles: tuple[str, ...] = ()
     start: float = -inf
     end: float = inf
 
@@ -22,19 +31,16 @@ class Filter:
     def narrows(self) -> bool:
         return self != Filter(self.now, all_tags=self.all_tags)
 
-    def sql(self) -> ColumnElement[bool]:
-        """The filter on the `passages` table. `Pool.allowed` is the same filter in memory."""
-        column = passages.c
-        conditions = [~column.forgotten, or_(column.expires.is_(None), column.expires > self.now)]
+    def passed_by(self, columns: Columns) -> Any:
+        conditions = [columns.is_visible(self.now)]
         if self.tags:
-            # Not LIKE, which ignores case in SQLite. Only a tag's opening quote can follow a space.
-            listed = literal(" ") + func.substr(column.tags, 2, type_=Text)
-            held = [func.replace(listed, f" {json.dumps(tag)}", "") != listed for tag in self.tags]
-            conditions.append(and_(*held) if self.all_tags else or_(*held))
+            conditions.append(reduce(operator.and_ if self.all_tags else operator.or_, map(columns.has_tag, self.tags)))
         if self.author is not None:
-            conditions.append(column.author == self.author)
+            conditions.append(columns.is_named("author", self.author))
+        if self.roles:
+            conditions.append(reduce(operator.or_, [columns.is_named("role", role) for role in self.roles]))
         if self.start > -inf:
-            conditions.append(column.at >= self.start)
+            conditions.append(columns.at >= self.start)
         if self.end < inf:
-            conditions.append(column.at <= self.end)
-        return and_(*conditions)
+            conditions.append(columns.at <= self.end)
+        return reduce(operator.and_, conditions)

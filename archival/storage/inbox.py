@@ -1,106 +1,78 @@
-"""The one way into the archive: new passages join the SQL inbox in the caller's transaction."""
+"""The `inbox` table. Text joins it in the transaction that archives its record, and later moves to LanceDB."""
 
-import hashlib
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
-from math import inf
-from typing import Any
+import sys
+from collections.abc import Generator, Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 
-from memshelf.base.clock import latest_expiry
-from memshelf.base.quantities import PRIORITIES
-from memshelf.base.store.owners import create_scope
-from memshelf.base.store.schema import inbox, passages, scopes
+from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.archival.storage.record_queries import COLUMNS, IN_INBOX, from_row
+from memshelf.base.store.schema import inbox, records
 
-_IDS_PER_QUERY = 500
-
-_ADVANCE = (
-    update(scopes)
-    .where(scopes.c.name == bindparam("scope"))
-    .values(passage_revision=scopes.c.passage_revision + bindparam("steps"))
-    .returning(scopes.c.passage_revision)
+_ROW = (inbox.c.owner == bindparam("of_owner")) & (inbox.c.id == bindparam("with_id"))
+_ADD, _REMOVE = insert(inbox), delete(inbox).where(_ROW)
+_UNEMBEDDED = (
+    select(inbox.c.id, inbox.c.text)
+    .where(inbox.c.owner == bindparam("owner"), inbox.c.id > bindparam("after"), inbox.c.vectors.is_(None))
+    .order_by(inbox.c.id)
+    .limit(bindparam("most"))
 )
-_KNOWN = select(passages.c.id, passages.c.tags, passages.c.metadata, passages.c.expires, passages.c.forgotten).where(
-    passages.c.scope == bindparam("scope"), passages.c.id.in_(bindparam("ids", expanding=True))
-)
-_CHANGE = update(passages).where(passages.c.scope == bindparam("in_scope"), passages.c.id == bindparam("with_id"))
-_ADD_FACTS, _ADD_TEXT = insert(passages), insert(inbox)
+_SET_VECTORS = update(inbox).where(_ROW, inbox.c.vectors.is_(None))  # so it never waits for a row that is draining
+# The "+ 0" keeps the planner from walking every record of the archive by its position.
+_POSITION = records.c.position + 0
 
 
-@dataclass(frozen=True)
-class NewPassage:
-    """Checked text on its way to the archive. With no `at`, it is dated on arrival."""
-
-    text: str
-    at: float | None = None
-    author: str | None = None
-    tags: tuple[str, ...] = ()
-    block: str | None = None
-    conversation: str | None = None
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    importance: float = PRIORITIES["medium"]
-    expires: float | None = None
-    fixed_id: str | None = None  # an entry keeps its id when it leaves a block
-
-    @cached_property
-    def id(self) -> str:
-        """Made from the content, so a repeat has the first one's id and a retry adds nothing."""
-        identity = json.dumps([self.text, self.at, self.author, self.block, self.conversation])
-        return self.fixed_id or hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+def add(connection: Connection, arriving: Sequence[StoredRecord], now: float) -> None:
+    if rows := [{"owner": each.owner, "id": each.id, "queued_at": now, "text": each.text} for each in arriving]:
+        connection.execute(_ADD, rows)
 
 
-def add_passages(connection: Connection, scope: str, new: Sequence[NewPassage], now: float) -> None:
-    """Store the passages. A repeat adds its tags and metadata to the first one, and never shortens its life."""
-    revision = _advance(connection, scope, len(new))
-    known: dict[str, tuple[list[str], dict[str, Any], float | None]] = {}
-    ids = (passage.id for passage in new)
-    while batch := list(islice(ids, _IDS_PER_QUERY)):
-        for row in connection.execute(_KNOWN, {"scope": scope, "ids": batch}):
-            known[row.id] = json.loads(row.tags), json.loads(row.metadata), -inf if row.forgotten else row.expires
-
-    facts, texts, repeats = [], [], []
-    for position, passage in enumerate(new, revision):
-        is_repeat = passage.id in known
-        tags, metadata, expires = known.get(passage.id, ([], {}, -inf))
-        tags, metadata, expires = known[passage.id] = (
-            list(dict.fromkeys([*tags, *passage.tags])),
-            metadata | dict(passage.metadata),
-            latest_expiry(expires, passage.expires),
-        )
-        mutable = {
-            "revision": position,
-            "tags": json.dumps(tags),
-            "metadata": json.dumps(metadata),
-            "expires": expires,
-            "forgotten": False,
-        }
-        if is_repeat:
-            repeats.append({"in_scope": scope, "with_id": passage.id, **mutable})
-            continue
-        key = {"scope": scope, "id": passage.id}
-        origin = {"author": passage.author, "block": passage.block, "conversation": passage.conversation}
-        at = now if passage.at is None else passage.at
-        facts.append({**key, **origin, **mutable, "position": position, "at": at, "importance": passage.importance})
-        texts.append({**key, "queued_at": now, "text": passage.text})
-    for statement, rows in (_ADD_FACTS, facts), (_ADD_TEXT, texts), (_CHANGE, repeats):
-        if rows:
-            connection.execute(statement, rows)
+def remove(connection: Connection, keys: Sequence[Key]) -> None:
+    connection.execute(_REMOVE, [{"of_owner": owner, "with_id": id} for owner, id in keys])
 
 
-def change_passage(connection: Connection, scope: str, passage_id: str, **facts: object) -> bool:
-    """Set columns of the `passages` table so that every process notices. False if there is no such passage."""
-    row = {"in_scope": scope, "with_id": passage_id, "revision": _advance(connection, scope, 1), **facts}
-    return connection.execute(_CHANGE, row).rowcount > 0
+def remove_drained(connection: Connection, drained: Sequence[StoredRecord]) -> None:
+    """Let go of texts that LanceDB has. One that has changed owner and come back meanwhile has a new position."""
+    rows = [{"of_owner": each.owner, "with_id": each.id, "at_position": each.position} for each in drained]
+    connection.execute(_REMOVE.where(exists().where(IN_INBOX, bindparam("at_position") == _POSITION)), rows)
 
 
-def _advance(connection: Connection, scope: str, steps: int) -> int:
-    """Lock the scope, take that many passage revisions, and return the first."""
-    last: int | None = connection.scalar(_ADVANCE, {"scope": scope, "steps": steps})
-    if last is None:  # the agent was purged while this process had it open, and starts afresh
-        create_scope(connection, scope, scope.partition(":")[2])
-        return _advance(connection, scope, steps)
-    return last - steps + 1
+def count_waiting(connection: Connection, most: int | None = None) -> int:
+    """How many texts are in the inbox, counting no further than `most`."""
+    return connection.scalar(select(func.count()).select_from(select(inbox.c.id).limit(most).subquery())) or 0
+
+
+def oldest_position(connection: Connection, owner: str) -> int:
+    """Of the owner's records whose text is waiting. With none, a position beyond all others."""
+    oldest = select(func.min(_POSITION)).select_from(inbox.join(records, IN_INBOX)).where(inbox.c.owner == owner)
+    return connection.scalar(oldest) or sys.maxsize
+
+
+def owners_with_unembedded(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(inbox.c.owner).where(inbox.c.vectors.is_(None)).distinct()))
+
+
+def unembedded(connection: Connection, owner: str, after: str, most: int) -> dict[str, str]:
+    """The next texts that have no vectors, by id and in order of id."""
+    rows = connection.execute(_UNEMBEDDED, {"owner": owner, "after": after, "most": most})
+    return {row.id: row.text for row in rows}
+
+
+def set_vectors(connection: Connection, owner: str, vectors: Mapping[str, bytes]) -> None:
+    rows = [{"of_owner": owner, "with_id": id, "vectors": each} for id, each in vectors.items()]
+    connection.execute(_SET_VECTORS, rows)
+
+
+def clear_vectors(connection: Connection) -> None:
+    connection.execute(update(inbox).values(vectors=None))
+
+
+def oldest_first(
+    connection: Connection, most: int, *, embedded: bool
+) -> Generator[tuple[StoredRecord, bytes], None, None]:
+    """Waiting records with their text and vectors, by owner and then by arrival, so that neighbours lie together."""
+    query = select(*COLUMNS, inbox.c.text, inbox.c.vectors).select_from(records.join(inbox, IN_INBOX))
+    query = query.where(inbox.c.vectors.is_not(None)) if embedded else query
+    with connection.execute(query.order_by(inbox.c.owner, _POSITION).limit(most)) as rows:
+        for row in rows:
+            yield from_row(row, row[-2]), row[-1] or b""

@@ -1,4 +1,4 @@
-"""All access to LanceDB. One table holds every scope, and the SQL store says which table that is."""
+"""All access to LanceDB. One table holds every owner, and the SQL store says which table that is."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from memshelf.archival.storage.lance_rows import Where, covering, to_contents, to_rows, values
 from memshelf.archival.storage.lance_threads import outlive_main_thread
 from memshelf.archival.storage.lance_tidying import tidy
-from memshelf.archival.storage.record import Content, Facts
+from memshelf.archival.storage.record import Content, Key, StoredRecord
 from memshelf.base.errors import ConfigError, StoreError
 from memshelf.base.store.database import Place, Store
 from memshelf.base.store.properties import get_property, set_property
@@ -50,13 +50,15 @@ class LanceArchive:
         self._write_options = _ON_DISK if self.folder else _unless_in_environment(_S3_WRITES)
         self._handle: tuple[tuple[str, int], Any] | None = None  # the table's name and the store's generation, and it
 
-    def add(self, passages: Sequence[tuple[Facts, Content]], width: int) -> None:
+    def add(self, passages: Sequence[tuple[StoredRecord, Content]], width: int) -> None:
         """Durably add those that are not there yet. Only the maintainer may call this."""
 
         def add_new(table: Any) -> None:
-            held = table.search().where(covering([facts for facts, _ in passages])).select(["scope", "id", "position"])
+            held = (
+                table.search().where(covering([record for record, _ in passages])).select(["scope", "id", "position"])
+            )
             there = set(values(held.to_arrow(), "scope", "id", "position"))
-            if new := [pair for pair in passages if (pair[0].scope, pair[0].id, pair[0].position) not in there]:
+            if new := [pair for pair in passages if (pair[0].owner, pair[0].id, pair[0].position) not in there]:
                 rows = to_rows(new, width)
                 self._store.confirm_maintainer()
                 self._for_writing(table).add(rows)
@@ -68,8 +70,8 @@ class LanceArchive:
                 set_property(connection, TABLE_PROPERTY, name)
         self.using(add_new)
 
-    def find(self, passages: Sequence[Facts], *, vectors: bool = True) -> dict[tuple[str, str], Content]:
-        """The content of those passages that are here, by scope and id."""
+    def find(self, passages: Sequence[StoredRecord], *, vectors: bool = True) -> dict[Key, Content]:
+        """The content of those passages that are here, by owner and id."""
 
         def read(table: Any) -> Any:
             query = table.search().where(covering(passages) + ("" if vectors else " AND part = 0"))
@@ -77,17 +79,22 @@ class LanceArchive:
 
         return to_contents(self.using(read)) if passages else {}
 
-    def contents(self, passages: Sequence[Facts], *, vectors: bool = True) -> list[Content]:
+    def contents(self, passages: Sequence[StoredRecord], *, vectors: bool = True) -> list[Content]:
         """The content of passages that have left the inbox, in the order asked."""
         found = self.find(passages, vectors=vectors)
-        if missing := [facts.id for facts in passages if (facts.scope, facts.id) not in found]:
+        if missing := [record.id for record in passages if (record.owner, record.id) not in found]:
             raise MissingPassageError(
                 f"The archive at {self.name} lacks passage {missing[0]}, which the store lists. Run `memshelf doctor`."
             )
-        return [found[facts.scope, facts.id] for facts in passages]
+        return [found[record.owner, record.id] for record in passages]
 
-    def chunks(self, scope: str) -> int:
-        return self.using(lambda table: int(table.count_rows(Where(scope).sql())))
+    def with_text(self, listed: Sequence[StoredRecord]) -> list[StoredRecord]:
+        """The archived records, each with its text: the one that it has from the inbox, or else from here."""
+        moved = iter(self.contents([record for record in listed if not record.text], vectors=False))
+        return [record if record.text else record._replace(text=next(moved).text) for record in listed]
+
+    def chunks(self, owner: str) -> int:
+        return self.using(lambda table: int(table.count_rows(Where(owner).sql())))
 
     def nearest(self, where: Where, vector: "Floats", limit: int) -> list[int]:
         """The positions of the chunks that are nearest in meaning."""

@@ -1,6 +1,6 @@
 """Checks the archive against what the store lists, and mends what it can. Only the maintainer may do this."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,18 +8,17 @@ from pathlib import Path
 from time import time
 from typing import Any
 
-from sqlalchemy import delete, insert, select, update
-
-from memshelf.archival.storage.cache import read_cache
+from memshelf.archival.storage import inbox
+from memshelf.archival.storage.cache import read_cache, read_epoch
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.storage.lance_rows import Where, values
-from memshelf.archival.storage.reading import drained
-from memshelf.archival.storage.record import Facts
-from memshelf.archival.upkeep.rebuild import Tally, Track, copy_table, drop_spare_tables, pages
+from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.archival.storage.record_queries import drained
+from memshelf.archival.storage.record_table import delete_records
+from memshelf.archival.upkeep.rebuild import Tally, Track, copy_table, drop_spare_tables, table_pages
 from memshelf.base.errors import StoreError
 from memshelf.base.store.database import Store
-from memshelf.base.store.owners import new_epoch
-from memshelf.base.store.schema import inbox, links, passages, scopes
+from memshelf.base.store.owners import renew_epochs
 from memshelf.base.text import counted
 
 _MANIFEST_END = b"LANC"
@@ -39,7 +38,7 @@ class ArchiveCheckup:
     lance: LanceArchive
     mend: bool
     drop_lost: bool
-    other_copies: Callable[[str], Mapping[str, str]]  # the text that a scope keeps elsewhere, by id
+    other_copies: Mapping[Key, str]  # the text that blocks and their history hold
     track: Track | None = None
 
     def run(self) -> Iterator[Finding]:
@@ -57,8 +56,8 @@ class ArchiveCheckup:
             self.lance.forget_handle()
         tally = Tally(self.store)
         damage += self._inspect(name, tally)
-        missing = [facts for facts in drained(self.store) if tally.lacks(facts)]
-        lost: list[Facts] = []
+        missing = [record for record in drained(self.store.read) if tally.lacks(record)]
+        lost: list[StoredRecord] = []
         if missing:
             yield from self._recover(missing, self._texts_in(spare, missing), lost)
         if lost and not (self.mend and self.drop_lost):
@@ -89,7 +88,7 @@ class ArchiveCheckup:
             return [f"LanceDB's table {name} is not in {self.lance.name}, or cannot be opened."]
         read, last = 0, None
         with self.lance.explained():
-            for rows in pages(table, salvage=self.lance):
+            for rows in table_pages(table, salvage=self.lance):
                 read, last = read + len(rows), rows
                 tally.keep(rows)
                 if self.track:
@@ -102,39 +101,41 @@ class ArchiveCheckup:
         }
         return [problem for problem, found in problems.items() if found]
 
-    def _texts_in(self, tables: list[str], missing: list[Facts]) -> dict[tuple[str, str], str]:
+    def _texts_in(self, tables: list[str], missing: list[StoredRecord]) -> dict[Key, str]:
         """The missing text that spare tables hold. A store restored from before a purge has all of it in one."""
-        wanted = {(facts.scope, facts.id) for facts in missing}
-        found: dict[tuple[str, str], str] = {}
+        wanted = {(record.owner, record.id) for record in missing}
+        found: dict[Key, str] = {}
         for name in tables:
             with suppress(StoreError) if self.lance.folder else nullcontext(), self.lance.explained():
-                for rows in pages(self.lance.open(name), salvage=self.lance):
+                for rows in table_pages(self.lance.open(name), salvage=self.lance):
                     texts = values(rows, "scope", "id", "text")
-                    found |= {(scope, id): text for scope, id, text in texts if text and (scope, id) in wanted}
+                    found |= {(owner, id): text for owner, id, text in texts if text and (owner, id) in wanted}
         return found
 
-    def _recover(self, missing: list[Facts], spare: dict[tuple[str, str], str], lost: list[Facts]) -> Iterator[Finding]:
+    def _recover(
+        self, missing: list[StoredRecord], spare: dict[Key, str], lost: list[StoredRecord]
+    ) -> Iterator[Finding]:
         """Put passages that LanceDB lacks back in the inbox. Those that have no other copy are added to `lost`."""
-        for scope, group in groupby(missing, lambda facts: facts.scope):
-            with self.store.read() as connection:
-                epoch = connection.scalar(select(scopes.c.epoch).filter_by(name=scope)) or ""
-            cached = {id: content.text for id, content in read_cache(self.store, scope, epoch).items()}
-            texts, wanted = {**self.other_copies(scope), **cached}, list(group)
-            texts |= {facts.id: spare[scope, facts.id] for facts in wanted if (scope, facts.id) in spare}
-            lost += (gone := [facts for facts in wanted if facts.id not in texts])
-            rows = [{"scope": scope, "id": each.id, "text": texts[each.id]} for each in wanted if each.id in texts]
-            if self.mend and (rows or self.drop_lost):
+        for owner, group in groupby(missing, lambda record: record.owner):
+            cached = read_cache(self.store, owner, read_epoch(self.store, owner) or "")
+            recovered, gone = [], []
+            for record in group:
+                text = spare.get(record.key) or (cached[record.id].text if record.id in cached else None)
+                if text := text or self.other_copies.get(record.key):
+                    recovered.append(record._replace(text=text))
+                else:
+                    gone.append(record)
+            lost += gone
+            if self.mend and (recovered or self.drop_lost):
                 with self.store.write() as connection:
-                    connection.execute(update(scopes).filter_by(name=scope).values(epoch=new_epoch()))
-                    if rows:
-                        connection.execute(insert(inbox).values(queued_at=time()), rows)
-                    for facts in gone if self.drop_lost else ():
-                        for column in passages.c.id, links.c.id, links.c.other_id:
-                            connection.execute(delete(column.table).filter_by(scope=scope).where(column == facts.id))
+                    renew_epochs(connection, [owner])
+                    inbox.add(connection, recovered, time())
+                    if self.drop_lost:
+                        delete_records(connection, owner, [record.id for record in gone])
         if saved := len(missing) - len(lost):
             yield self._finding(f"LanceDB lacks {counted(saved, 'passage')}.", "restore the text from other copies")
         if lost:
-            named = ", ".join(facts.id for facts in lost[:_IDS_NAMED]) + ", …" * (len(lost) > _IDS_NAMED)
+            named = ", ".join(record.id for record in lost[:_IDS_NAMED]) + ", …" * (len(lost) > _IDS_NAMED)
             problem = f"The text of {counted(len(lost), 'passage')} is in neither LanceDB nor the store: {named}."
             if self.drop_lost:
                 yield self._finding(problem, "take them off the store's list")
@@ -156,8 +157,8 @@ def _indexes_answer(table: Any, rows: Any) -> bool:
 
     with suppress(OSError, RuntimeError, ValueError):
         indexed = {index.columns[0] for index in table.list_indices()}
-        scope, position, at, words = values(rows.slice(0, 1), "scope", "position", "at", "words")[0]
-        where = Where(scope, [position], (at, at + 1)).sql()
+        owner, position, at, words = values(rows.slice(0, 1), "scope", "position", "at", "words")[0]
+        where = Where(owner, [position], (at, at + 1)).sql()
         table.count_rows(where)
         if "words" in indexed:
             table.search(MatchQuery(words or "word", "words")).select(["position", "_score"]).limit(1).to_arrow()

@@ -11,21 +11,18 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import func, select, update
-
 from memshelf.archival.embedding.embedders import Embedder
+from memshelf.archival.storage import inbox
 from memshelf.archival.storage.cache import drop_stale_caches
-from memshelf.archival.storage.draining import EMBEDDER_PROPERTY, Upkeep, describe_embedder, width_of
+from memshelf.archival.storage.draining import EMBEDDER_PROPERTY, content_of, describe_embedder, width_of
 from memshelf.archival.storage.lance import TABLE_PROPERTY, LanceArchive, family_of
 from memshelf.archival.storage.lance_rows import to_rows, values
-from memshelf.archival.storage.reading import drained
-from memshelf.archival.storage.record import Content, Facts
+from memshelf.archival.storage.record import StoredRecord
+from memshelf.archival.storage.record_queries import count_passages, drained
 from memshelf.base.errors import StoreError
 from memshelf.base.store.database import Store
-from memshelf.base.store.owners import new_epoch
+from memshelf.base.store.owners import lock_owners, renew_epochs
 from memshelf.base.store.properties import get_property, set_property
-from memshelf.base.store.schema import inbox, passages, scopes
-from memshelf.language.terms import terms
 
 Track = Callable[[int, int], object]  # how many passages are done, and out of how many
 
@@ -40,7 +37,7 @@ class Tally:
     """Ticks off a table's rows against the passages that have left the inbox. It holds hashes, to stay small."""
 
     def __init__(self, store: Store) -> None:
-        self.listed = {hash((facts.scope, facts.id, facts.position, 0)) for facts in drained(store)}
+        self.listed = {hash((record.owner, record.id, record.position, 0)) for record in drained(store.read)}
         self.found = 0  # passages
         self.repeated = 0  # rows
         self._seen: set[int] = set()
@@ -48,20 +45,20 @@ class Tally:
     def keep(self, rows: Any) -> Any:
         """The rows that belong to a listed passage and have not been seen before."""
         wanted = []
-        for scope, passage_id, position, part in values(rows, "scope", "id", "position", "part"):
-            key = hash((scope, passage_id, position, part))
-            wanted.append(key not in self._seen and hash((scope, passage_id, position, 0)) in self.listed)
+        for owner, passage_id, position, part in values(rows, "scope", "id", "position", "part"):
+            key = hash((owner, passage_id, position, part))
+            wanted.append(key not in self._seen and hash((owner, passage_id, position, 0)) in self.listed)
             self.repeated += key in self._seen
             self._seen.add(key)
             self.found += wanted[-1] and not part
         return rows.filter(wanted)
 
-    def lacks(self, facts: Facts) -> bool:
-        key = hash((facts.scope, facts.id, facts.position, 0))
+    def lacks(self, record: StoredRecord) -> bool:
+        key = hash((record.owner, record.id, record.position, 0))
         return key in self.listed and key not in self._seen
 
 
-def pages(table: Any, size: int = _COPIED_AT_ONCE, *, salvage: LanceArchive | None = None) -> Iterator[Any]:
+def table_pages(table: Any, size: int = _COPIED_AT_ONCE, *, salvage: LanceArchive | None = None) -> Iterator[Any]:
     """All the table's rows, read without its indexes. With `salvage`, all that can be read while it is reachable."""
 
     def read(offsets: range) -> Iterator[Any]:
@@ -93,7 +90,7 @@ def copy_table(store: Store, lance: LanceArchive, track: Track | None = None, *,
     drop_spare_tables(lance)
     target = lance.create(name := family_of(old) + secrets.token_hex(4), width)
     with lance.explained():
-        for rows in () if source is None else pages(source, salvage=lance if salvage else None):
+        for rows in () if source is None else table_pages(source, salvage=lance if salvage else None):
             if len(kept := tally.keep(rows)):
                 target.add(kept)
             if track:
@@ -134,38 +131,39 @@ def finish_purge(store: Store, lance: LanceArchive, track: Track | None = None) 
         set_property(connection, PURGE_PROPERTY, None)
 
 
-def reindex(upkeep: Upkeep, track: Track | None = None) -> int:
-    """Make the upkeep's embedder the store's. Returns how many passages had another's vectors."""
-    store, lance, embedder = upkeep.store, upkeep.lance, upkeep.embedder
+def reindex(store: Store, lance: LanceArchive, embedder: Embedder | None, track: Track | None = None) -> int:
+    """Make this embedder the store's. Returns how many passages had another's vectors."""
     width = _embedded(embedder, ["width"])[1]
-    wanted = describe_embedder(embedder, width)
+    wanted = describe_embedder(embedder.name if embedder else None, width)
     with store.read() as connection:
         recorded = get_property(connection, EMBEDDER_PROPERTY)
     if recorded in (None, wanted):
         drop_spare_tables(lance)
         return 0
-    name = _embed_table(upkeep, wanted, track)
+    name = _embed_table(store, lance, embedder, wanted, track)
     with store.write() as connection:
         set_property(
             connection, EMBEDDER_PROPERTY, wanted
         )  # first, since this waits for those who are storing old vectors
         set_property(connection, TABLE_PROPERTY, name)
-        connection.execute(select(scopes.c.name).order_by(scopes.c.name.desc()).with_for_update()).close()
-        connection.execute(update(scopes).values(epoch=new_epoch()))
-        connection.execute(update(inbox).values(vectors=None))
-        count = connection.scalar(select(func.count()).select_from(passages)) or 0
+        lock_owners(connection, None)
+        renew_epochs(connection, None)
+        inbox.clear_vectors(connection)
+        count = count_passages(connection, None)
     drop_stale_caches(store)
     drop_spare_tables(lance)
     return count
 
 
-def _embed_table(upkeep: Upkeep, wanted: str, track: Track | None) -> str | None:
+def _embed_table(
+    store: Store, lance: LanceArchive, embedder: Embedder | None, wanted: str, track: Track | None
+) -> str | None:
     """Fill a table with the new embedder's vectors, going on from where an earlier try stopped. Returns its name."""
-    lance, width = upkeep.lance, width_of(wanted)
+    width = width_of(wanted)
     if (old := lance.table_name()) is None:
         return None
     name = family_of(old) + hashlib.blake2b(f"{old} {wanted}".encode(), digest_size=4).hexdigest()
-    source, tally = lance.open(old), Tally(upkeep.store)
+    source, tally = lance.open(old), Tally(store)
     drop_spare_tables(lance, but=name)
     try:
         target = lance.open(name)
@@ -174,17 +172,16 @@ def _embed_table(upkeep: Upkeep, wanted: str, track: Track | None) -> str | None
             lance.drop(name)
         target = lance.create(name, width)
     with lance.explained():
-        for rows in pages(target):
+        for rows in table_pages(target):
             tally.keep(rows)
-        for rows in pages(source, _EMBEDDED_AT_ONCE):
+        for rows in table_pages(source, _EMBEDDED_AT_ONCE):
             if track:
                 track(tally.found, len(tally.listed))
             found = values(tally.keep(rows), "scope", "id", "position", "at", "text")
-            if todo := [(Facts(*key), text) for *key, text in found if text is not None]:
-                vectors = _embedded(upkeep.embedder, [text for _, text in todo])[0]
+            if todo := [(StoredRecord(*key), text) for *key, text in found if text is not None]:
+                vectors = _embedded(embedder, [text for _, text in todo])[0]
                 contents = [
-                    (facts, Content(text, " ".join(terms(text)), each))
-                    for (facts, text), each in zip(todo, vectors, strict=True)
+                    (record, content_of(text, each)) for (record, text), each in zip(todo, vectors, strict=True)
                 ]
                 target.add(to_rows(contents, width))
         if track:

@@ -1,13 +1,17 @@
-"""What all of a process's agents share for one store: the LanceDB table, the worker and the search indexes."""
+"""What a process keeps for one store's archive: the LanceDB table, the worker and the search indexes.
+
+It outlives each `Memory`, so that opening one for every request stays cheap. It holds only what the store holds,
+never anything of one `Memory`, such as its embedder.
+"""
 
 import os
 import threading
 from collections import OrderedDict
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from memshelf.archival.embedding.embedders import Embedder
-from memshelf.archival.storage.draining import Upkeep
+from memshelf.archival.storage.draining import Drainer
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.upkeep.worker import Worker
 from memshelf.base.store.database import Store
@@ -15,45 +19,39 @@ from memshelf.base.store.database import Store
 if TYPE_CHECKING:
     from memshelf.archival.search.searcher import Searcher
 
-_MOST_SHELVES = 8
-
-_shelves: OrderedDict[tuple[Store, str | None, str | None], "Shelf"] = OrderedDict()
-_lock = threading.Lock()
+_MOST_RUNTIMES = 8
 
 
-class Shelf:
-    def __init__(self, store: Store, location: str | None, embedder: Embedder | None) -> None:
+class Runtime:
+    def __init__(self, store: Store, location: str, embedder_name: str | None) -> None:
         self.lance = LanceArchive(store, location)
-        self.upkeep = Upkeep(store, self.lance, embedder)
-        self.worker = Worker(self.upkeep)
+        self.drainer = Drainer(store, self.lance, embedder_name)
+        self.worker = Worker(self.drainer)
 
     @cached_property
     def searcher(self) -> "Searcher":
         from memshelf.archival.search.searcher import Searcher  # loads numpy
 
-        return Searcher(self.upkeep)
+        return Searcher(self.drainer)
 
 
-def get_shelf(store: Store, location: str | None, embedder: Embedder | None) -> Shelf:
-    """The shelf outlives each `Archive`, so that opening one for every request stays cheap."""
-    key = store, location, None if embedder is None else embedder.name
-    with _lock:
-        if key not in _shelves:
-            _shelves[key] = Shelf(store, location, embedder)
-            if len(_shelves) > _MOST_SHELVES:
-                _shelves.popitem(last=False)[1].worker.stop(wait=0)
-        _shelves.move_to_end(key)
-        _shelves[key].upkeep.embedder = embedder
-        return _shelves[key]
+@dataclass
+class _Process:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    runtimes: OrderedDict[tuple[Store, str, str | None], Runtime] = field(default_factory=OrderedDict)
 
 
-def _start_afresh() -> None:
-    """A forked child has none of its parent's threads, and may have inherited their locks."""
-    global _lock, _shelves
-    _inherited.append(_shelves)  # never freed: LanceDB's handles belong to the parent's runtime
-    _lock, _shelves = threading.Lock(), OrderedDict()
+# By process id. A forked child has none of its parent's threads, and must not free its LanceDB handles.
+_processes: dict[int, _Process] = {}
 
 
-_inherited: list[object] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+def get_runtime(store: Store, location: str, embedder_name: str | None) -> Runtime:
+    process = _processes.get(os.getpid()) or _processes.setdefault(os.getpid(), _Process())
+    key, runtimes = (store, location, embedder_name), process.runtimes
+    with process.lock:
+        if key not in runtimes:
+            runtimes[key] = Runtime(*key)
+            if len(runtimes) > _MOST_RUNTIMES:
+                runtimes.popitem(last=False)  # its worker ends when its work does
+        runtimes.move_to_end(key)
+        return runtimes[key]

@@ -1,68 +1,70 @@
 """The background thread that keeps the inbox short. It starts when there is work, and ends when there is none."""
 
-import atexit
-import logging
 import threading
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 
-from memshelf.archival.storage.draining import Upkeep
-from memshelf.base.errors import MemshelfError
+from memshelf.archival.embedding.embedders import Embedder
+from memshelf.archival.storage.draining import Drainer
+from memshelf.base.background import Loop
 
 BATCH = 256  # LanceDB takes this many rows for the price of one
 
 _DELAY = 2.0  # seconds; a process that ends sooner loads neither the model nor LanceDB
 _PATIENCE = 300.0  # after which even a few passages are moved
 _RETRY = 30.0  # after a failure
-_EXIT_WAIT = 20.0  # work that is cut off after this is safely repeated by the next process
-
-_log = logging.getLogger("memshelf")
 
 
 class Worker:
-    def __init__(self, upkeep: Upkeep) -> None:
-        self._upkeep = upkeep
+    def __init__(self, drainer: Drainer) -> None:
+        self._drainer = drainer
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._nudged = False
+        self._loop: Loop | None = None
+        self._waiting: dict[str, Embedder | None] = {}  # the owners that have new text, each with its writer's embedder
+        self._drain_at = self._retry_at = 0.0
 
-    def nudge(self) -> None:
+    def nudge(self, owners: Iterable[str], embedder: Embedder | None) -> None:
         with self._lock:
-            self._nudged = True
-            if self._thread is None and not self._upkeep.stopping.is_set():
-                thread = threading.Thread(target=self._run, name="memshelf-archive", daemon=True)
-                try:
-                    thread.start()
-                except RuntimeError:  # the interpreter is shutting down; the inbox keeps the passages
-                    return
-                self._thread = thread
-                atexit.register(self.stop)
+            self._waiting |= dict.fromkeys(owners, embedder)
+            if self._loop is None:
+                self._drain_at = time.monotonic() + _PATIENCE
+                with suppress(RuntimeError):  # the interpreter is shutting down; the inbox keeps the passages
+                    self._loop = Loop("archiving", self._step, _DELAY)
 
-    def stop(self, wait: float = _EXIT_WAIT) -> None:
-        self._upkeep.stopping.set()
-        if thread := self._thread:
-            thread.join(wait)
+    def stop(self) -> None:
+        """After the batch in hand. The next nudge starts it again."""
+        with self._lock:
+            self._end_loop()
 
-    def _run(self) -> None:
-        upkeep = self._upkeep
-        due, failed = time.monotonic() + _PATIENCE, False
-        while not upkeep.stopping.wait(_DELAY) and not upkeep.store.was_removed():
-            overdue = time.monotonic() >= due
-            if not overdue and (failed or not self._nudged):
-                continue
-            self._nudged = failed = False
-            try:
-                upkeep.embed()
-                if overdue or upkeep.waiting(BATCH) == BATCH:
-                    upkeep.drain(wait=False)
-                finished = overdue or not upkeep.waiting(1)
-            except Exception as error:  # the next search or maintain() meets the same fault, and reports it
-                _log.info("The archive's upkeep is put off: %s", error, exc_info=not isinstance(error, MemshelfError))
-                failed, finished = True, False
-            if overdue or failed:
-                due = time.monotonic() + (_RETRY if failed else _PATIENCE)
+    def _step(self) -> None:
+        now = time.monotonic()
+        if self._drainer.store.was_removed():
+            self.stop()
+        elif now >= self._retry_at and (self._waiting or now >= self._drain_at):
+            self._work(is_overdue=now >= self._drain_at)
+
+    def _work(self, *, is_overdue: bool) -> None:
+        with self._lock:
+            waiting, self._waiting = self._waiting, {}
+        try:
+            for embedder in {id(each): each for each in waiting.values()}.values():
+                self._drainer.embed_waiting(embedder, [owner for owner in waiting if waiting[owner] is embedder])
+            if is_overdue or self._drainer.waiting(BATCH) == BATCH:
+                self._drainer.drain(wait=False)
+            is_finished = is_overdue or not self._drainer.waiting(1)
+        except Exception:
             with self._lock:
-                if finished and not self._nudged:
-                    self._thread = None
-                    atexit.unregister(self.stop)
-                    return
-        self._thread = None
+                self._waiting = waiting | self._waiting
+            self._retry_at = time.monotonic() + _RETRY
+            raise
+        if is_overdue:
+            self._drain_at = time.monotonic() + _PATIENCE
+        with self._lock:
+            if is_finished and not self._waiting:
+                self._end_loop()
+
+    def _end_loop(self) -> None:
+        if self._loop is not None:
+            self._loop.stop(wait=0)
+        self._loop = None

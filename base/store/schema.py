@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
-FORMAT = 1
+FORMAT = 2
 
 tables = MetaData()
+
+# A query must have this very condition to use the index of the records that are forgotten or will expire.
+HIDEABLE = text("(forgotten OR expires IS NOT NULL)")
 
 
 def _key(name: str) -> Column[str]:
@@ -17,77 +20,104 @@ def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
     return Column(name, kind, nullable=False, default=default)
 
 
+def _archive_index(column: str) -> Index:
+    """It covers archived records only, so that an edit of a block does not pay for it."""
+    archived = text(f"{column} IS NOT NULL")
+    return Index(f"records_by_{column}", "owner", column, sqlite_where=archived, postgresql_where=archived)
+
+
 # The format, the embedder and the like. Every release looks for the format here, so this table keeps its first name.
 properties = Table("facts", tables, _key("name"), _required("value", Text))
 
 # One row for each owner of data: an agent, a shared block, or a job. Writers lock it. Its counters
 # only move under that lock, so unlike a sequence's numbers they always commit in order.
-scopes = Table(
-    "scopes",
+owners = Table(
+    "owners",
     tables,
     _key("name"),
-    Column("agent", Text, index=True),  # null for a shared block
+    Column("agent", Text, index=True),  # for a shared block, null unless its last agent has left and keeps it
     _required("epoch", Text),  # random; a new one tells every process to drop what it has cached
     _required("revision", BigInteger, 0),  # of the blocks
-    _required("passage_revision", BigInteger, 0),
+    _required("archive_revision", BigInteger, 0),
     Column("definitions", Text),
-    Column("budget", BigInteger),  # set for an agent that has shared blocks
-    _required("size", BigInteger, 0),  # bytes rendered from this scope: an upper bound on its tokens
+    Column("budget", BigInteger),  # in tokens; set for an agent that has shared blocks
+    _required("size", BigInteger, 0),  # bytes rendered from its blocks: an upper bound on their tokens
+)
+
+# The shared owners that an agent has in its definitions, or once had. A purge of shared text must reach both.
+shares = Table(
+    "shares",
+    tables,
+    _key("owner"),
+    _key("shared"),
+    _required("active", Boolean),
+    Index("shares_by_shared", "shared"),
 )
 
 blocks = Table(
     "blocks",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("label"),
     _required("revision", BigInteger),
     _required("header", Text),
-    _required("entries", Text),
+    _required("entries", Text),  # which records it shows, and their words
 )
 
 # One row for each block that a write changed. It holds the difference, never the whole block.
 history = Table(
     "history",
     tables,
-    _key("scope"),
+    _key("owner"),
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     _key("label"),
     _required("at", Double),
     _required("agent", Text),
-    _required("cause", Text),
+    _required("cause", Text),  # for people to read; nothing is decided by it
     _required("characters", Integer),
     _required("undoable", Boolean),
     _required("delta", Text),
-    Index("history_by_block", "scope", "label", "undoable", "revision"),
+    Index("history_by_block", "owner", "label", "undoable", "revision"),
 )
 
-# The small facts about every passage. Its text and vectors are in the inbox, and later in LanceDB.
-passages = Table(
-    "passages",
+# One row for each text, wherever it is. Its words never change, and are kept by each place that has it:
+# a block's entries, or the archive (the inbox, and later LanceDB). `StoredRecord` explains the columns.
+records = Table(
+    "records",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("id"),
-    _required("position", BigInteger),  # the passage revision that added it
-    _required("revision", BigInteger),  # the passage revision that last changed it
+    Column("position", BigInteger),  # the archive revision that added it; null if it is not in the archive
+    Column("revision", BigInteger),  # the archive revision that last changed it
     _required("at", Double),
     Column("author", Text),
+    Column("role", Text),
     Column("block", Text),
     Column("conversation", Text),
+    Column("file", Text),
+    Column("messages", Text),
+    Column("headings", Text),
+    _required("heads", Boolean, False),
     _required("tags", Text),
     _required("metadata", Text),
-    _required("importance", Double),
+    Column("importance", Double),
     Column("expires", Double),
     _required("forgotten", Boolean, False),
-    _required("uses", Double, 0.0),  # as of used_at; see archival.usage
-    _required("used_at", Double, 0.0),
-    Index("passages_by_revision", "scope", "revision"),
-    Index("passages_by_position", "scope", "position"),
+    Column("superseded", Double),
+    Column("superseded_by", Text),
+    Column("held_before", Text),  # reserved: the earlier spans of a text that became current again
+    _required("uses", Double, 0.0),
+    _required("recalled", Double, 0.0),
+    _archive_index("position"),
+    _archive_index("revision"),
+    Index("records_hideable", "owner", sqlite_where=HIDEABLE, postgresql_where=HIDEABLE),
 )
 
+# The text of archived records, until it has moved to LanceDB.
 inbox = Table(
     "inbox",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("id"),
     _required("queued_at", Double),
     _required("text", Text),
@@ -95,13 +125,13 @@ inbox = Table(
 )
 
 # Each link is stored in both directions.
-links = Table("links", tables, _key("scope"), _key("id"), _key("other_id"))
+links = Table("links", tables, _key("owner"), _key("id"), _key("other_id"))
 
-# One row for each conversation. Writers lock the agent's scope first.
+# One row for each conversation. Writers lock the agent's row of `owners` first.
 conversations = Table(
     "conversations",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("id"),
     _required("updated_at", Double),
     _required("length", BigInteger, 0),  # the last message's position; they count from 1
@@ -116,13 +146,14 @@ conversations = Table(
     Column("frame", Text),
     Column("seen", Text),  # each block as the model last saw it
     Column("summary", Text),
+    Column("reflected", BigInteger),  # reserved: the last message that an LLM has read for facts
 )
 
 # The log: every message as it was given. Pruning never touches it.
 messages = Table(
     "messages",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("conversation"),
     Column("position", BigInteger, primary_key=True, autoincrement=False),
     _required("turn", BigInteger),  # the position of the user message that opened its turn, or 0
@@ -138,7 +169,7 @@ messages = Table(
 inserts = Table(
     "inserts",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("conversation"),
     Column("number", BigInteger, primary_key=True, autoincrement=False),
     _required("position", BigInteger),
@@ -151,7 +182,7 @@ inserts = Table(
 prunings = Table(
     "prunings",
     tables,
-    _key("scope"),
+    _key("owner"),
     _key("conversation"),
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     _required("at", Double),

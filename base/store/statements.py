@@ -10,6 +10,9 @@ from sqlalchemy import Column, Connection, Row, Select, Table, tuple_
 
 T = TypeVar("T")
 
+# What code outside the storage modules calls a connection: it only ever hands one on.
+Transaction = Connection
+
 PAGE = 2_000
 
 # An open connection, or a function such as `Store.read` that gives a new one for each page.

@@ -1,24 +1,29 @@
 """`memory.blocks`: the typed way to read and change blocks. The tools are a skin over it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
 
 from memshelf.base import limits
 from memshelf.base.errors import InputError, suggest
-from memshelf.base.quantities import Duration, Importance, parse_duration, parse_importance
-from memshelf.base.text import check_name, check_tags, check_text
-from memshelf.blocks.api import edits
-from memshelf.blocks.api.edits import ASKED
-from memshelf.blocks.api.entries import Item
+from memshelf.base.quantities import Duration, Importance
+from memshelf.base.text import check_name, check_text
+from memshelf.blocks.api.changes import Change
+from memshelf.blocks.api.entries import attribute_fields
 from memshelf.blocks.api.outcome import Outcome, describe
 from memshelf.blocks.definitions.settings import BlockSettings, Rotation
 from memshelf.blocks.engine.core import Core, Write
-from memshelf.blocks.engine.history import Change, read_history
+from memshelf.blocks.engine.edits import text as text_edits
+from memshelf.blocks.engine.edits import whole_blocks
+from memshelf.blocks.engine.edits.undo import undo
+from memshelf.blocks.engine.storage.history_table import HistoryRow, latest_rows
+from memshelf.blocks.model.action import ASKED
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import find_block
-from memshelf.blocks.monitor import actions
-from memshelf.blocks.monitor.actions import Room
-from memshelf.blocks.monitor.rotate import movable, rotate
+from memshelf.blocks.model.record import Record
+from memshelf.blocks.monitor.archive import archive
+from memshelf.blocks.monitor.rethink import replace_text, rethink
+from memshelf.blocks.monitor.room import Room
+from memshelf.blocks.monitor.rotate import rotate
+from memshelf.blocks.monitor.split import MOST_TOPICS, split
 
 BlockEdit = Callable[[Write, Block], object]
 
@@ -44,7 +49,7 @@ class Blocks(Mapping[str, "BlockHandle"]):
     def create(self, label: str, description: str = "", value: str = "", *, limit: int | None = None) -> Outcome:
         label = check_name(label, "The label").strip()
         settings = BlockSettings.checked(description=description, value=value, limit=limit)
-        draft = self._core.change("create", lambda write: edits.create(write.draft, label, settings))
+        draft = self._core.change("create", lambda write: whole_blocks.create(write.draft, label, settings))
         return describe(draft, "Created.")
 
     def undo(self, label: str, revision: int | None = None) -> Outcome:
@@ -54,10 +59,10 @@ class Blocks(Mapping[str, "BlockHandle"]):
     def history(self, label: str | None = None, limit: int | None = 50) -> list[Change]:
         """The latest changes to one block or to all, newest first."""
         snapshot = self._core.read()
-        label = None if label is None else find_block(snapshot.blocks, label, deleted=True).label
-        scopes = snapshot.view.scopes if label is None else [snapshot.view.home(label)]
+        block = None if label is None else find_block(snapshot.blocks, label, deleted=True)
+        owners, which = ([block.owner], {"label": block.label}) if block else (list(snapshot.view.owners), {})
         with self._core.store.read() as connection:
-            return read_history(connection, scopes, label, limit)
+            return [Change.of(row) for row in latest_rows(connection, owners, limit, **which)]
 
 
 class BlockHandle:
@@ -96,16 +101,16 @@ class BlockHandle:
         return self._core.meter.count(self.value)
 
     @property
-    def entries(self) -> list[Item]:
+    def entries(self) -> list[Record]:
         block, now = self._block, self._core.now()
-        return [Item.of_entry(block, entry, now) for entry in block.entries]
+        return [Record.of(entry, now, block) for entry in block.entries]
 
     def insert(
         self,
         text: str,
         line: int = -1,
         *,
-        importance: Importance = "medium",
+        importance: Importance | None = None,
         pinned: bool = False,
         ttl: Duration | None = None,
         tags: str | Iterable[str] | None = None,
@@ -114,34 +119,30 @@ class BlockHandle:
         check_text(text, "The text to insert")
         if pinned and ttl is not None:
             raise InputError("A pinned entry never leaves, so it cannot have a time to live. Give one or the other.")
-        expires = None if ttl is None else self._core.now() + parse_duration(ttl)
-        facts = {
-            "importance": parse_importance(importance),
-            "pinned": pinned,
-            "expires": expires,
-            "tags": check_tags(tags),
-        }
-        return self._edit(
-            "insert", lambda write, block: edits.insert(write.draft, block, text, line, **facts), "Inserted."
-        )
+        fields = attribute_fields(self._core.now(), importance, ttl, tags) | {"pinned": pinned}
+
+        def add(write: Write, block: Block) -> None:
+            text_edits.insert(write.draft, block, text, line, **fields)
+
+        return self._edit("insert", add, "Inserted.")
 
     def replace(self, old: str, new: str) -> Outcome:
         """Replace text that stands in the block exactly once."""
         if not check_text(old, "The old text", blank=True):
             raise InputError("The old text is empty. Give the text to replace, or insert instead.")
         check_text(new, "The new text", blank=True)
-        return self._edit("replace", lambda write, block: edits.replace(write, block, old, new), "Replaced.")
+        return self._edit("replace", lambda write, block: text_edits.replace(write, block, old, new), "Replaced.")
 
     def rethink(self, text: str | None = None) -> Outcome:
         """Rewrite the block as `text`, or else condense it. Whatever is dropped is archived."""
         if text is not None and check_text(text, "The new text", blank=True).strip():
             new = text.rstrip("\n")
             return self._edit(
-                "rethink", lambda write, block: actions.replace_text(write.draft, block.label, new, ASKED), "Rewritten."
+                "rethink", lambda write, block: replace_text(write.draft, block.label, new, ASKED), "Rewritten."
             )
 
         def condense(write: Write, block: Block) -> None:
-            actions.rethink(write.draft, block.label, Room(block.settings.limit), ASKED)
+            rethink(write.draft, block.label, Room(block.settings.limit), ASKED)
 
         return self._move("rethink", condense, "Nothing is repeated or finished. To shorten it, give the new text.")
 
@@ -153,7 +154,7 @@ class BlockHandle:
         def by_topic(write: Write, block: Block) -> None:
             if block.settings.shared:
                 raise InputError(f"{block.label} is shared, and other agents would not see its pieces.")
-            actions.split(write.draft, block.label, ASKED, parts or actions.MOST_TOPICS)
+            split(write.draft, block.label, ASKED, parts or MOST_TOPICS)
 
         return self._move("split", by_topic, "Not split: its lines form one topic, or no more blocks fit.")
 
@@ -173,14 +174,14 @@ class BlockHandle:
     def archive(self, text: str | None = None) -> Outcome:
         """Archive the entries that hold `text`, or else the lowest-scoring half of the block."""
         text = None if text is None else check_text(text, "The text")
-        return self._move("archive", lambda write, block: edits.archive(write, block, text))
+        return self._move("archive", lambda write, block: text_edits.archive(write, block, text))
 
     def evict(self, tokens: int) -> Outcome:
         """Archive the lowest-scoring entries until that many tokens are free."""
 
         def free(write: Write, block: Block) -> None:
             room = Room(limits.TEXT_CHARACTERS, max(write.draft.meter.count(block.value) - tokens, 0))
-            actions.archive(write.draft, block.label, room, ASKED)
+            archive(write.draft, block.label, room, ASKED)
 
         return self._move("evict", free)
 
@@ -196,10 +197,10 @@ class BlockHandle:
 
     def pin(self, text: str) -> Outcome:
         """Keep the entries that hold `text` in the prompt, whatever happens."""
-        return self._mark("pin", text, "Pinned.", pinned=True)
+        return self._set_pinned("pin", text, "Pinned.", pinned=True)
 
     def unpin(self, text: str) -> Outcome:
-        return self._mark("unpin", text, "Unpinned.", pinned=False)
+        return self._set_pinned("unpin", text, "Unpinned.", pinned=False)
 
     def park(self) -> Outcome:
         """Leave only the label and the description in the prompt."""
@@ -223,17 +224,20 @@ class BlockHandle:
 
     def delete(self) -> Outcome:
         """Archive the text and remove the block."""
-        return self._edit("delete", lambda write, block: edits.delete(write.draft, block), f"Deleted {self.label}.")
+        return self._edit(
+            "delete", lambda write, block: whole_blocks.delete(write.draft, block), f"Deleted {self.label}."
+        )
 
     def undo(self, revision: int | None = None, *, state: bool = True) -> Outcome:
         """Take back the last change that still stands, or the one with that revision in the history."""
-        causes = []
+        undone: list[HistoryRow] = []
 
         def revert(write: Write) -> None:
-            causes.append(edits.undo(write, write.draft.claim(self.label, deleted=True, state=state), revision))
+            undone.append(undo(write, write.draft.claim(self.label, deleted=True, state=state), revision))
 
         draft = self._core.change("undo", revert)
-        return describe(draft, f"Undid {causes[-1]}.")
+        whose = "" if undone[-1].agent == draft.view.agent else "another agent's "
+        return describe(draft, f"Undid {whose}{undone[-1].cause}.")
 
     @property
     def _block(self) -> Block:
@@ -248,15 +252,15 @@ class BlockHandle:
 
     def _archive_where(self, cause: str, chosen: Callable[[tuple[str, ...]], bool]) -> Outcome:
         def by_tags(write: Write, block: Block) -> None:
-            entries = [entry for entry in movable(block.unguarded()) if chosen(entry.tags)]
+            entries = [entry for entry in block.unguarded().movable if chosen(entry.tags)]
             write.draft.move(block.label, entries, "archive", ASKED)
 
         return self._move(cause, by_tags)
 
-    def _mark(self, cause: str, text: str, summary: str, **facts: Any) -> Outcome:
+    def _set_pinned(self, cause: str, text: str, summary: str, pinned: bool) -> Outcome:
         check_text(text, "The text")
 
         def mark(write: Write, block: Block) -> None:
-            edits.set_facts(write.draft, block, edits.entries_with(write, block, text), **facts)
+            text_edits.set_pinned(write.draft, block.label, text_edits.entries_with(write, block, text), pinned)
 
         return self._edit(cause, mark, summary)

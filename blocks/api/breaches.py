@@ -6,7 +6,6 @@ from typing import Literal
 from memshelf.blocks.engine.adoption import adopt
 from memshelf.blocks.engine.core import Core
 from memshelf.blocks.engine.snapshot import blank_snapshot, refresh
-from memshelf.blocks.model.draft import Draft
 from memshelf.blocks.monitor.rotate import apply_rules
 
 
@@ -41,9 +40,9 @@ def audit(core: Core) -> Audit:
     definitions = core.view.definitions
     with core.store.snapshot() as connection:
         stored = refresh(connection, blank_snapshot(core.view))
-    draft = Draft(definitions, dict(stored.blocks), core.now(), core.meter)
+    draft = core.new_draft(stored)
     if not stored.is_adopted:
-        adopt(draft, stored.stored)
+        adopt(draft, stored.stored, {})
     for label in list(draft.blocks):
         apply_rules(draft, label)  # text whose time is up never reaches a prompt
 

@@ -1,23 +1,23 @@
-"""Sizes, health and warning signs: the facts behind the size report and `memory_status`."""
+"""Sizes, health and warning signs: the figures behind the size report and `memory_status`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, select
-
+from memshelf.archival.storage.record import StoredRecord
 from memshelf.base.clock import DAY
-from memshelf.base.store.schema import history
+from memshelf.base.store.statements import Transaction
 from memshelf.base.text import counted
 from memshelf.blocks.definitions.settings import WARNING_SHARE
 from memshelf.blocks.engine.adoption import seed_of
 from memshelf.blocks.engine.core import Core
-from memshelf.blocks.engine.snapshot import View
+from memshelf.blocks.engine.storage.history_table import latest_sizes
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
-from memshelf.blocks.model.entries import Entry
-from memshelf.blocks.monitor.actions import MOST_TOPICS, lowest_first
-from memshelf.blocks.monitor.rotate import movable, oldest_first
+from memshelf.blocks.model.record import score_of
+from memshelf.blocks.monitor.archive import lowest_first
+from memshelf.blocks.monitor.rotate import oldest_first
+from memshelf.blocks.monitor.split import MOST_TOPICS
 from memshelf.language.dates.leading import leading_date
 from memshelf.language.repeats import redundant
 from memshelf.language.tasks import is_finished
@@ -89,7 +89,7 @@ def measure(core: Core) -> Sizes:
     """It loads neither LanceDB nor a model."""
     snapshot = core.read()
     definitions = snapshot.view.definitions
-    draft = Draft(definitions, dict(snapshot.blocks), core.now(), core.meter)
+    draft = core.new_draft(snapshot)
     blocks = list(snapshot.live())
     sizes = [_size(draft, block) for block in blocks]
     tokens = core.meter.total(blocks)
@@ -98,7 +98,7 @@ def measure(core: Core) -> Sizes:
         warnings = [
             warning
             for block, size in zip(blocks, sizes, strict=True)
-            for warning in _warnings(connection, snapshot.view, draft, block, size)
+            for warning in _warnings(connection, draft, block, size)
         ]
     parkable = [block for block in blocks if block.status == "open" and block.entries and not block.fixed]
     if share > WARNING_SHARE and parkable:
@@ -108,7 +108,7 @@ def measure(core: Core) -> Sizes:
     return Sizes(snapshot.view.agent, tokens, budget, window, health_of(share), sizes, warnings)
 
 
-def leaving_order(draft: Draft, block: Block) -> list[Entry]:
+def leaving_order(draft: Draft, block: Block) -> list[StoredRecord]:
     """The entries that may leave when room is needed, the first to go first."""
     settings = block.settings
     if settings.rejects:
@@ -118,9 +118,9 @@ def leaving_order(draft: Draft, block: Block) -> list[Entry]:
 
 
 def _size(draft: Draft, block: Block) -> BlockSize:
-    def listed(entries: list[Entry]) -> list[EntrySize]:
+    def listed(entries: list[StoredRecord]) -> list[EntrySize]:
         return [
-            EntrySize(entry.id, entry.text, draft.meter.count(entry.text), entry.score(draft.now))
+            EntrySize(entry.id, entry.text, draft.meter.count(entry.text), score_of(entry, draft.now))
             for entry in entries[:_ENTRIES_LISTED]
         ]
 
@@ -148,9 +148,9 @@ def _size(draft: Draft, block: Block) -> BlockSize:
     )
 
 
-def _warnings(connection: Connection, view: View, draft: Draft, block: Block, size: BlockSize) -> Iterator[WarningSign]:
+def _warnings(connection: Transaction, draft: Draft, block: Block, size: BlockSize) -> Iterator[WarningSign]:
     label, settings = block.label, block.settings
-    defined = view.definitions.blocks.get(label)
+    defined = draft.definitions.blocks.get(label)
     if defined and seed_of(defined) not in ("", block.seed):
         detail = "its value there has changed, but the block was edited, so the stored text stays"
         yield WarningSign(label, "differs from file", detail, "edit the block, or make it read-only")
@@ -169,29 +169,24 @@ def _warnings(connection: Connection, view: View, draft: Draft, block: Block, si
     if not settings.rotate and (stale := _stale_entries(draft, block, is_crowded=size.health != "healthy")):
         detail = f"{counted(stale, 'entry', 'entries')} over {_STALE_DAYS} days old"
         yield WarningSign(label, "stale entries", detail, "rotate")
-    if not settings.rotate and (writes := _writes_until_full(connection, view, block, draft.now)):
+    if not settings.rotate and (writes := _writes_until_full(connection, block, draft.now)):
         yield WarningSign(label, "growing fast", f"full in about {counted(writes, 'write')}", "rotate")
 
 
 def _stale_entries(draft: Draft, block: Block, *, is_crowded: bool) -> int:
     """Old events and finished tasks go stale. A name or an address does not, so it counts only once room is short."""
     cutoff = draft.now - _STALE_DAYS * DAY
-    old = [entry for entry in movable(block) if entry.at < cutoff and (entry.used_at < cutoff or not entry.uses)]
+    old = [entry for entry in block.movable if entry.at < cutoff and (entry.used_at < cutoff or not entry.uses)]
     zone = draft.definitions.zone
     return sum(
         is_crowded or is_finished(entry.text) or leading_date(entry.text, zone, draft.now) is not None for entry in old
     )
 
 
-def _writes_until_full(connection: Connection, view: View, block: Block, now: float) -> int | None:
+def _writes_until_full(connection: Transaction, block: Block, now: float) -> int | None:
     """At the pace of the last day's latest writes, if that is soon."""
-    recent = (
-        select(history.c.at, history.c.characters)
-        .filter_by(scope=view.home(block.label), label=block.label, undoable=True)
-        .order_by(history.c.revision.desc())
-        .limit(_RECENT_WRITES)
-    )
-    sizes = [characters for at, characters in connection.execute(recent) if at > now - DAY]
+    recent = latest_sizes(connection, block.owner, block.label, _RECENT_WRITES)
+    sizes = [characters for at, characters in recent if at > now - DAY]
     if len(sizes) < 3 or sizes[0] - sizes[-1] < block.settings.limit / 4:
         return None
     pace = (sizes[0] - sizes[-1]) / (len(sizes) - 1)

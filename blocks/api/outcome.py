@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from memshelf.blocks.definitions.settings import WARNING_SHARE
+from memshelf.blocks.model.action import Action
 from memshelf.blocks.model.block import Block, escape
-from memshelf.blocks.model.draft import Action, Draft
+from memshelf.blocks.model.draft import Draft
 
 _MOST_LINES = 6
 

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from memshelf.archival.storage.record import StoredRecord
 from memshelf.base.errors import DoesNotFitError, InputError, suggest
 from memshelf.base.tokens import starts_a_token
 from memshelf.blocks.engine.snapshot import Snapshot
 from memshelf.blocks.model.block import Block, escape
-from memshelf.blocks.model.entries import Entry
+from memshelf.blocks.model.record import score_of
 from memshelf.blocks.model.rendering import Meter, render
-from memshelf.blocks.monitor.rotate import movable
 
 Strategy = Literal["recent", "important", "balanced"]
 
-_WORTH: dict[str, Callable[[Entry, float], tuple[float, float]]] = {
+_WORTH: dict[str, Callable[[StoredRecord, float], tuple[float, float]]] = {
     "recent": lambda entry, now: (entry.used_at, entry.at),
-    "important": lambda entry, now: (entry.importance, entry.used_at),
-    "balanced": lambda entry, now: (entry.score(now), entry.at),
+    "important": lambda entry, now: (entry.weight, entry.used_at),
+    "balanced": lambda entry, now: (score_of(entry, now), entry.at),
 }
 
 
@@ -57,7 +57,7 @@ def render_within(snapshot: Snapshot, meter: Meter, strategy: str, max_tokens: i
 
 def _rank(snapshot: Snapshot, meter: Meter, strategy: str) -> _Ranking:
     shown = [block for block in snapshot.live() if block.status == "open"]
-    entries = [entry for block in shown for entry in movable(block)]
+    entries = [entry for block in shown for entry in block.movable]
     # Scores are taken as of the last write, so that the prompt does not change between edits.
     now = max((entry.used_at for entry in entries), default=0.0)
     entries.sort(key=lambda entry: _WORTH[strategy](entry, now))

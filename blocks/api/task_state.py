@@ -4,19 +4,17 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import select
-
-from memshelf.archival.storage.inbox import NewPassage
-from memshelf.archival.storage.record import Passage
+from memshelf.archival.storage.record import ARRIVING, random_id
+from memshelf.archival.storage.record_queries import passages_of_conversation
 from memshelf.base.errors import InputError
 from memshelf.base.quantities import parse_count
-from memshelf.base.store.schema import passages
 from memshelf.base.text import check_text
 from memshelf.blocks.api.outcome import Outcome, describe
+from memshelf.blocks.api.search import as_records
 from memshelf.blocks.engine.core import Core, Write
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft, find_block
-from memshelf.blocks.model.entries import new_id
+from memshelf.blocks.model.record import Record
 from memshelf.blocks.monitor.trim import read_fields, write_fields
 from memshelf.language.chatter import is_chatter
 
@@ -71,8 +69,9 @@ class TaskState(Mapping[str, Any]):
             trace = fields.get("trace_id") or _new_trace()
             kept = {"budget_remaining": budget and budget - 1, "trace_id": trace, "last_error": error}
             write_fields(draft, self.label, {"last_obs": text} | _declared(block, kept))
-            if not is_chatter(text):
-                draft.leaving.append(NewPassage(text, tags=(trace,), conversation=trace, fixed_id=new_id()))
+            if text.strip():
+                logged = draft.new_record(block, text, position=ARRIVING, tags=(trace,), conversation=trace)
+                draft.add(logged._replace(block=None))
 
         self._change("observe", step)
 
@@ -88,12 +87,12 @@ class TaskState(Mapping[str, Any]):
 
         return describe(self._change("update", set_fields), "Updated.")
 
-    def trace(self) -> list[Passage]:
+    def trace(self) -> list[Record]:
         """The task's raw observations, in order."""
-        logged = select(passages.c.id).filter_by(scope=self._core.view.own, conversation=self.get("trace_id") or "")
-        with self._core.store.read() as connection:
-            ids = connection.scalars(logged.order_by(passages.c.position)).all()
-        return [self._core.archive.get(id) for id in ids]
+        core, snapshot = self._core, self._core.read(self.job)
+        with core.store.read() as connection:
+            logged = passages_of_conversation(connection, snapshot.view.own, self.get("trace_id") or "")
+        return as_records(core, snapshot, core.archive.with_text(logged))
 
     def _begin(self, goal: str, budget: int | None, replaces: Callable[[str | None], bool]) -> None:
         steps = None if budget is None else parse_count(budget)
@@ -123,7 +122,7 @@ def _declared(block: Block, fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _new_trace() -> str:
-    return f"trace-{new_id()[:10]}"
+    return f"trace-{random_id()[:10]}"
 
 
 def _as_text(observation: object) -> str:

@@ -2,70 +2,67 @@
 
 from typing import Any
 
-from memshelf.archival.storage.inbox import NewPassage
-from memshelf.archival.storage.record import Hit
-from memshelf.base.clock import latest_expiry
+from memshelf.archival.storage.record import ARRIVING, StoredRecord
+from memshelf.archival.storage.record_queries import read_records
 from memshelf.base.errors import InputError
-from memshelf.blocks.api.edits import set_facts
-from memshelf.blocks.api.entries import locate, parked_passages
 from memshelf.blocks.api.outcome import Outcome, describe
+from memshelf.blocks.api.search import OUT_OF_VIEW, search
 from memshelf.blocks.engine.core import Core, Write
-from memshelf.blocks.engine.promotion import as_entry, uses_of
-from memshelf.blocks.model.block import Block
+from memshelf.blocks.engine.promotion import as_entry
 from memshelf.blocks.model.draft import Draft
-from memshelf.blocks.model.entries import as_one_entry
-from memshelf.blocks.monitor.actions import room_of
+from memshelf.blocks.model.record import Record
+from memshelf.blocks.monitor.room import room_of
 
 RECALLED = 5
 
 
-def remember(core: Core, passage: NewPassage) -> None:
-    label = _working_label(core)
-
+def remember(core: Core, passage: StoredRecord) -> None:
     def store(write: Write) -> None:
         draft = write.draft
-        facts = {"importance": passage.importance, "expires": passage.expires, "used_at": draft.now}
-        draft.leaving.append(passage)
-        draft.fresh.add(passage.id)
-        block = draft.claim(label)
-        if found := locate(draft.blocks.values(), passage.id):
-            facts["expires"] = latest_expiry(found[1].expires, passage.expires)
-            set_facts(draft, found[0], [found[1]], tags=tuple(dict.fromkeys(found[1].tags + passage.tags)), **facts)
-            return
-        entry = draft.new_entry(as_one_entry(passage.text), id=passage.id, tags=passage.tags, archived=True, **facts)
-        draft.append(block.label, [entry])
+        label = draft.claim(_working_label(draft)).label
+        if known := read_records(write.connection, [passage.owner], [passage.id]):
+            earlier = draft.latest(known[0])
+            record = draft.change(earlier, **earlier.when_repeated(passage))
+        else:
+            record = draft.add(passage._replace(position=ARRIVING))
+        _bring(draft, label, as_entry(draft, record._replace(text=passage.text)))
 
     core.change("remember", store)
 
 
-def recall(core: Core, query: str, top_k: int = RECALLED, **filters: Any) -> tuple[list[Hit], Outcome]:
+def recall(core: Core, query: str, top_k: int = RECALLED, **filters: Any) -> tuple[list[Record], Outcome]:
     """Search, and put the hits in the working set: best first, for as long as they fit together."""
-    label = _working_label(core)
-    hits = core.archive.search(query, top_k, also=parked_passages(core.read()), **filters)
+    _working_label(core.new_draft(core.open()))
+    hits = search(core, query, top_k, blocks=OUT_OF_VIEW, **filters)
 
     def bring(write: Write) -> None:
         draft = write.draft
-        block = draft.claim(label)
-        uses = uses_of(write.connection, write.view, [hit.id for hit in hits], draft.now)
+        block = draft.claim(_working_label(draft))
+        stored = read_records(write.connection, draft.view.access.readable, [hit.id for hit in hits])
+        records = {record.key: draft.latest(record) for record in stored}
         texts = [entry.text for entry in block.entries if entry.id in block.fixed]
         for hit in hits:
-            entry = as_entry(draft, hit, uses.get(hit.id, 0.0))
-            if hit.id not in uses or not _has_room(draft, block, [*texts, entry.text]):
-                continue
-            texts.append(entry.text)
-            draft.fresh.add(hit.id)
-            if not locate(draft.blocks.values(), hit.id):
-                draft.append(label, [entry])
+            record = records.get((hit.owner, hit.id))
+            if record and record.archived and record.hidden_from > draft.now:
+                entry = as_entry(draft, record._replace(text=hit.text))
+                if room_of(draft, block).holds(draft, "\n".join([*texts, entry.text])):
+                    texts.append(entry.text)
+                    _bring(draft, block.label, entry)
 
     return hits, describe(core.change("recall", bring), "Recalled.")
 
 
-def _working_label(core: Core) -> str:
-    for label, settings in core.view.definitions.blocks.items():
+def _bring(draft: Draft, label: str, entry: StoredRecord) -> None:
+    """One that is in a block already stays there."""
+    draft.fresh.add(entry.id)
+    if not (found := draft.locate(entry.id)):
+        draft.append(label, [entry])
+    elif not found[0].settings.read_only:
+        draft.mark(found[0].label, [entry.id], used_at=draft.now)
+
+
+def _working_label(draft: Draft) -> str:
+    for label, settings in draft.definitions.blocks.items():
         if settings.kind == "working":
             return label
     raise InputError("There is no working set. Define a block with `kind: working`, or use the archive directly.")
-
-
-def _has_room(draft: Draft, block: Block, texts: list[str]) -> bool:
-    return room_of(draft, block).holds(draft, "\n".join(texts))

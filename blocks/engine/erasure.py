@@ -1,148 +1,120 @@
 """Takes purged text out of blocks and their history, and leaves every other change as undoable as it was."""
 
-import json
-import re
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from math import inf
 
-from sqlalchemy import Connection, delete, select, update
-
-from memshelf.base.store.schema import blocks, history
-from memshelf.base.text import unescaped
-from memshelf.blocks.engine.history import Delta, Placed
-from memshelf.blocks.engine.snapshot import decode_block, encode_block
+from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.base.store.statements import Transaction
+from memshelf.blocks.engine.storage.block_table import read_blocks, save_block
+from memshelf.blocks.engine.storage.delta import Delta, Effect, Placed
+from memshelf.blocks.engine.storage.history_table import HistoryRow, all_rows, delete_row, rewrite_row
 from memshelf.blocks.model.block import Block
-from memshelf.blocks.model.entries import Entry, split_entries
-from memshelf.language.markdown import is_heading
-
-_DISTINCTIVE = 20  # characters; a shorter text may turn up inside another by chance
-_POINTER = re.compile(r"\[archived ([^\s:\]]+)")
-
-
-class Eraser:
-    """Knows purged text by its ids, by pointers to them, and by its words in any spacing or letter case."""
-
-    def __init__(self, ids: Iterable[str] = (), phrase: str | None = None) -> None:
-        self.ids = set(ids)
-        self._phrase = phrase and _plain(phrase)
-        self._short: set[str] = set()
-        self._long: defaultdict[str, set[str]] = defaultdict(set)  # by how they begin
-
-    def learn(self, text: str) -> None:
-        """Erase copies of this text too, and of its lines, which in a block would be entries of their own."""
-        if 0 < len(whole := _plain(text)) < _DISTINCTIVE:
-            self._short.add(whole)
-        for part in whole, *(_plain(line) for line in split_entries(text) if not is_heading(line)):
-            if len(part) >= _DISTINCTIVE:
-                self._long[part[:_DISTINCTIVE]].add(part)
-
-    def holds(self, text: str) -> bool:
-        plain = _plain(text)
-        if plain in self._short or (self._phrase and self._phrase in plain):
-            return True
-        if (read := unescaped(text)) != text and self.holds(read):
-            return True
-        starts = range(len(plain) - _DISTINCTIVE + 1) if self._long else ()
-        return not self.ids.isdisjoint(_POINTER.findall(text)) or any(
-            plain.startswith(part, at) for at in starts for part in self._long.get(plain[at : at + _DISTINCTIVE], ())
-        )
-
-    def holds_within(self, data: Any) -> bool:
-        """Whether any value in JSON data holds the text."""
-        if isinstance(data, dict | list):
-            return any(map(self.holds_within, data.values() if isinstance(data, dict) else data))
-        return data is not None and self.holds(data if isinstance(data, str) else json.dumps(data))
-
-    def cleaned(self, entry: Entry) -> Entry | None:
-        """What is left of the entry. Task state, a JSON object, loses only the values that hold the text."""
-        if entry.id in self.ids:
-            return None
-        if (fields := _json_object(entry.text)) and (left := self._emptied(fields)) != fields:
-            entry = entry._replace(text=json.dumps(left, ensure_ascii=False), archived=False)
-        return None if self.holds(entry.text) else entry
-
-    def _emptied(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._emptied(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [left for each in value if (left := self._emptied(each)) is not None or each is None]
-        return None if isinstance(value, str) and self.holds(value) else value
 
 
 @dataclass
-class StoredBlock:
-    """A block with all its history, newest first."""
+class BlockHistory:
+    """A block as it is stored, with every change to it."""
 
-    scope: str
     block: Block
-    deltas: dict[int, Delta] = field(default_factory=dict)  # by revision
+    rows: list[HistoryRow] = field(default_factory=list)  # oldest first
 
-    def entries(self) -> Iterator[Entry]:
-        """Those that it has, and those that it ever had."""
-        yield from self.block.entries
-        for delta in self.deltas.values():
-            yield from (entry for _, entry in (*delta.removed, *delta.added))
+    def entries(self) -> Iterator[tuple[StoredRecord, float]]:
+        """Those that it has and those that it ever had, each with a time at which it was there. Some repeat."""
+        for row in self.rows:
+            yield from ((entry, row.at) for _, entry in (*row.delta.removed, *row.delta.added))
+        yield from ((entry, inf) for entry in self.block.entries)
+
+    def versions(self) -> Iterator[tuple[StoredRecord, ...]]:
+        """Its entries as they are, and then as they were before each change, from the latest back."""
+        entries = self.block.entries
+        yield entries
+        for row in reversed(self.rows):
+            yield (entries := row.delta.reverted(entries))
 
 
-def read_blocks(connection: Connection, scope: str) -> list[StoredBlock]:
-    found = {
-        row.label: StoredBlock(scope, decode_block(row.label, row.header, row.entries))
-        for row in connection.execute(select(blocks).filter_by(scope=scope))
-    }
-    changes = select(history.c.label, history.c.revision, history.c.delta).filter_by(scope=scope)
-    for label, revision, delta in connection.execute(changes.order_by(history.c.revision.desc())):
-        found[label].deltas[revision] = Delta.from_json(delta)
+@dataclass(frozen=True)
+class Erasure:
+    """What to take out."""
+
+    gone: Collection[Key]
+    reworded: Mapping[str, str] = field(default_factory=dict)  # what is left of entries that lose only a part, by text
+    holds_words: Callable[[object], bool] = lambda _: False  # for descriptions, and attributes that were changed
+
+
+def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
+    found = {block.label: BlockHistory(block) for block in read_blocks(connection, owner)}
+    for row in all_rows(connection, owner):
+        found[row.label].rows.append(row)
     return list(found.values())
 
 
-def erase_from(connection: Connection, stored: StoredBlock, eraser: Eraser) -> None:
-    """Rewrite the block and its history. The caller has locked the scope, and gives it a new epoch."""
-    block, key = stored.block, {"scope": stored.scope, "label": stored.block.label}
-    left = {entry: eraser.cleaned(entry) for entry in set(stored.entries())}
-    if eraser.holds(block.settings.description):
+def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure, gone_ids: Collection[str]) -> bool:
+    """Returns whether it changed anything. The caller has locked the owner, and gives it a new epoch."""
+    block, revision = history.block, history.rows[-1].revision if history.rows else 0
+    if is_changed := erasure.holds_words(block.settings.description):
         block = replace(block, settings=block.settings.model_copy(update={"description": ""}))
-    elif all(entry is kept for entry, kept in left.items()):
-        return
-    block = replace(block, entries=tuple(filter(None, map(left.get, block.entries))))
-    connection.execute(update(blocks).filter_by(**key).values(encode_block(block)))
+    entries = tuple(entry for _, entry in _left(list(enumerate(block.entries)), block.entries, erasure))
+    if is_changed := is_changed or entries != block.entries:
+        save_block(connection, replace(block, entries=entries), revision)
 
-    gone = {entry.id for entry, kept in left.items() if kept is None}
-    after = stored.block.entries
-    for revision, delta in stored.deltas.items():
-        before = delta.reverted(after)
-        actions = [{**action, "ids": [id for id in action["ids"] if id not in gone]} for action in delta.actions]
-        new = delta._replace(
-            removed=_placed(delta.removed, before, gone, left),
-            added=_placed(delta.added, after, gone, left),
-            actions=[
-                action for action, old in zip(actions, delta.actions, strict=True) if action["ids"] or not old["ids"]
-            ],
-        )
-        if not new.changes_block and not new.actions:
-            connection.execute(delete(history).filter_by(**key, revision=revision))
-        elif new != delta:
-            row = {"delta": new.to_json()} | ({} if new.changes_block else {"undoable": False})
-            connection.execute(update(history).filter_by(**key, revision=revision).values(row))
+    gone_here = {entry.id for entry, _ in history.entries() if entry.key in erasure.gone}
+    # Places are only worked out, which takes each version of the block, if some entry is gone.
+    versions = history.versions() if gone_here else iter(tuple, None)
+    after = next(versions)
+    for row in reversed(history.rows):
+        before = next(versions)
+        delta = _erased(row.delta, before, after, erasure, gone_ids)
+        if delta != row.delta:
+            is_changed = True
+            if delta.changes_block or delta.actions:
+                rewrite_row(connection, row._replace(delta=delta, undoable=row.undoable and delta.changes_block))
+            else:
+                delete_row(connection, row)
         after = before
+    return is_changed
 
 
-def _placed(
-    side: list[Placed], among: Sequence[Entry], gone: set[str], left: dict[Entry, Entry | None]
-) -> list[Placed]:
-    """One side of a delta, with the places that its entries would have had if the erased ones had never been."""
-    gaps = [index for index, entry in enumerate(among) if entry.id in gone] if side else []
-    return [(index - bisect_left(gaps, index), kept) for index, entry in side if (kept := left[entry])]
+def _erased(
+    delta: Delta,
+    before: Sequence[StoredRecord],
+    after: Sequence[StoredRecord],
+    erasure: Erasure,
+    gone_ids: Collection[str],
+) -> Delta:
+    staying = {entry.id for _, entry in (*delta.removed, *delta.added) if entry.key not in erasure.gone}
+    actions = []
+    for action in delta.actions:
+        ids = [id for id in action["ids"] if id in staying or id not in gone_ids]
+        if ids or not action["ids"]:
+            actions.append(action | {"ids": ids})
+    return delta._replace(
+        removed=_left(delta.removed, before, erasure),
+        added=_left(delta.added, after, erasure),
+        actions=actions,
+        effects=[
+            _without_ids(effect, gone_ids)
+            for effect in delta.effects
+            if (effect.owner, effect.id) not in erasure.gone
+            and not erasure.holds_words([list(side.values()) for side in (effect.before, effect.after) if side])
+        ],
+    )
 
 
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+def _without_ids(effect: Effect, gone_ids: Collection[str]) -> Effect:
+    before, after = (
+        side | {"superseded_by": None} if side and side.get("superseded_by") in gone_ids else side
+        for side in (effect.before, effect.after)
+    )
+    return effect._replace(before=before, after=after)
 
 
-def _json_object(text: str) -> dict[str, Any] | None:
-    try:
-        return json.loads(text) if text.startswith("{") else None
-    except (ValueError, RecursionError):
-        return None
+def _left(side: list[Placed], among: Sequence[StoredRecord], erasure: Erasure) -> list[Placed]:
+    """The entries that stay, with the places that they would have had if the erased ones had never been."""
+    gaps = [index for index, entry in enumerate(among) if entry.key in erasure.gone] if side else []
+    return [
+        (index - bisect_left(gaps, index), entry._replace(text=erasure.reworded.get(entry.text, entry.text)))
+        for index, entry in side
+        if entry.key not in erasure.gone
+    ]

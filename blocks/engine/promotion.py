@@ -1,118 +1,93 @@
 """Counts recalls, and brings passages back from the archive into blocks."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
-from sqlalchemy import Connection, select, update
-
-from memshelf.archival.archive import Archive
-from memshelf.archival.storage.record import Passage
-from memshelf.archival.storage.usage import faded
-from memshelf.base.errors import NotFoundError, StoreError
-from memshelf.base.store.schema import passages
-from memshelf.blocks.engine.snapshot import View
+from memshelf.archival.storage.record import StoredRecord
+from memshelf.base.errors import StoreError
+from memshelf.base.store.access import is_shared
+from memshelf.blocks.model.action import Action
 from memshelf.blocks.model.block import Block
-from memshelf.blocks.model.draft import Action, Draft
-from memshelf.blocks.model.entries import Entry, as_one_entry
-from memshelf.blocks.monitor.actions import enough_of, lowest_first, room_of
+from memshelf.blocks.model.draft import Draft
+from memshelf.blocks.monitor.archive import lowest_first
+from memshelf.blocks.monitor.room import enough_of, room_of
+from memshelf.language.entries import as_one_entry
 
 # A newcomer must beat what it displaces by this much, or two passages could swap places for ever.
 _MARGIN = 1.5
 
 
-def as_entry(draft: Draft, passage: Passage, uses: float = 0.0) -> Entry:
-    return Entry(
-        passage.id,
-        as_one_entry(passage.text),
-        passage.at.timestamp(),
-        passage.importance,
-        expires=passage.expires.timestamp() if passage.expires else None,
-        tags=tuple(passage.tags),
-        archived=True,
-        uses=uses,
-        used_at=draft.now,
-    )
+def as_entry(draft: Draft, passage: StoredRecord) -> StoredRecord:
+    """An archived record with its text, as a block holds it."""
+    return passage._replace(text=as_one_entry(passage.shown_text), pointer=False, used_at=draft.now)
 
 
-def uses_of(connection: Connection, view: View, ids: Iterable[str], now: float) -> dict[str, float]:
-    query = select(passages.c.id, passages.c.uses, passages.c.used_at).where(
-        passages.c.scope.in_(view.scopes), passages.c.id.in_(list(ids))
-    )
-    return {row.id: faded(row.uses, row.used_at, now) for row in connection.execute(query)}
-
-
-def count_recalls(connection: Connection, view: View, draft: Draft, recalls: Counter[str]) -> None:
-    """Add the recalls since the last write to their passages and entries, and promote those that earned it."""
-    waiting = dict(recalls)
+def count_recalls(draft: Draft, recalled: list[StoredRecord], counts: Counter[str]) -> None:
+    """Add the recalls since the last write to their records, and promote those that have earned it."""
+    counted: list[tuple[StoredRecord, dict[str, Any]]] = [
+        (each, {"uses": each.uses_at(draft.now) + counts[each.id], "recalled": draft.now}) for each in recalled
+    ]
+    # A record that the agent may only read keeps no count of its recalls, so only those since the last write count.
+    draft.change_all(each for each in counted if draft.view.access.may_write(each[0].owner))
+    placed: set[str] = set()
     for label, block in draft.blocks.items():
-        if any(entry.id in recalls for entry in block.entries):
-            draft.update(
-                label, entries=tuple(_used(entry, waiting.pop(entry.id, 0), draft.now) for entry in block.entries)
-            )
-    for passage_id, count in recalls.items():
-        for uses in uses_of(connection, view, [passage_id], draft.now).values():
-            this = passages.c.scope.in_(view.scopes), passages.c.id == passage_id
-            connection.execute(update(passages).where(*this).values(uses=uses + count, used_at=draft.now))
-            if passage_id in waiting:
-                _promote(draft, passage_id, uses + count)
+        if ids := counts.keys() & [entry.id for entry in block.entries]:
+            placed |= ids
+            if not block.settings.read_only:
+                draft.mark(label, ids, used_at=draft.now)
+    for record, fields in counted:
+        if record.id not in placed and record.archived and record.hidden_from > draft.now:
+            _promote(draft, record._replace(**fields))
 
 
-def _used(entry: Entry, count: int, now: float) -> Entry:
-    return entry._replace(uses=faded(entry.uses, entry.used_at, now) + count, used_at=now) if count else entry
-
-
-def _promote(draft: Draft, passage_id: str, uses: float) -> None:
+def _promote(draft: Draft, record: StoredRecord) -> None:
     # N recalls have faded a little by the time the last one comes, so the total is rounded.
     takers = [
         block
         for block in draft.blocks.values()
-        if block.settings.promote_after and round(uses) >= block.settings.promote_after
-        if block.status == "open" and not block.settings.read_only
+        if block.settings.promote_after and round(record.uses) >= block.settings.promote_after
+        if block.status == "open" and not block.settings.read_only and draft.may_hold(block, record)
     ]
-    if not takers or draft.advisor.archive is None:
+    if (block := _taker_for(draft, record, takers)) is None:
         return
-    passage = draft.advisor.consult(passage_id, None, partial(_fetch, draft.advisor.archive, passage_id))
-    if passage is None or passage.forgotten or (block := _taker_for(passage, takers)) is None:
+    archive = draft.answers.archive
+
+    def fetch() -> list[StoredRecord]:
+        try:
+            return archive.get([record.owner], [record.id])
+        except StoreError:  # a promotion can wait for the next recall, so it never fails the write
+            return []
+
+    if not (found := draft.answers.get(record.key, "promotion", fetch)):
         return
-    entry = as_entry(draft, passage, uses)
+    entry = as_entry(draft, record._replace(text=found[0].text))
     if _earns_a_place(draft, block, entry):
         draft.append(block.label, [entry])
         draft.fresh.add(entry.id)
-        draft.actions.append(Action("promote", block.label, "recalled often", (entry,)))
+        draft.report(Action("promote", block.label, "recalled often"), [entry], block)
 
 
-def _fetch(archive: Archive, passage_id: str) -> Passage | None:
-    """A promotion can wait for the next recall, so it never fails the write."""
-    try:
-        return archive.get(passage_id)
-    except (StoreError, NotFoundError):
-        return None
-
-
-def _taker_for(passage: Passage, takers: list[Block]) -> Block | None:
-    """Its own block if that takes passages back. Else a private one, so that nothing leaks to other agents."""
-    own = [block for block in takers if block.label == passage.block]
-    others = [
-        block
-        for block in takers
-        if not block.settings.shared and (block.settings.kind == "working" or passage.block is None)
-    ]
+def _taker_for(draft: Draft, record: StoredRecord, takers: list[Block]) -> Block | None:
+    """The block that it left, if that takes passages back. Else a working set or, if it left none, any private one."""
+    own = [block for block in takers if (block.label, draft.text_owner(block)) == (record.block, record.owner)]
+    private = [block for block in takers if not is_shared(block.owner)]
+    others = [block for block in private if block.settings.kind == "working" or record.block is None]
     return next(iter(own + others), None)
 
 
-def _earns_a_place(draft: Draft, block: Block, entry: Entry) -> bool:
+def _earns_a_place(draft: Draft, block: Block, entry: StoredRecord) -> bool:
     settings = block.settings
     room = room_of(draft, block).scaled(settings.threshold_share if settings.managed else 1)
     fuller = replace(block, entries=(*block.entries, entry))
     displaced = [] if settings.rejects else enough_of(draft, fuller, lowest_first(draft, block), room)
-    rest = "\n".join(other.text for other in fuller.entries if other not in displaced)
+    gone = {other.id for other in displaced}
+    rest = "\n".join(other.text for other in fuller.entries if other.id not in gone)
     return room.holds(draft, rest) and all(
-        _weight(entry, draft.now) > _MARGIN * _weight(other, draft.now) for other in displaced
+        _worth(entry, draft.now) > _MARGIN * _worth(other, draft.now) for other in displaced
     )
 
 
-def _weight(entry: Entry, now: float) -> float:
+def _worth(entry: StoredRecord, now: float) -> float:
     """Unlike the score, this does not favour whichever was recalled last."""
-    return entry.importance * (1 + faded(entry.uses, entry.used_at, now))
+    return entry.weight * (1 + entry.uses_at(now))

@@ -1,85 +1,71 @@
-"""Saves a finished draft: blocks, history and departing passages, in the caller's one transaction."""
+"""Saves a finished draft: blocks, history and records, in the caller's one transaction."""
 
-from collections import defaultdict
 from dataclasses import replace
 
-from sqlalchemy import Connection, bindparam, insert, update
-
-from memshelf.archival.storage.inbox import NewPassage, add_passages
-from memshelf.base.store.schema import blocks, history, scopes
-from memshelf.blocks.engine.history import Delta
-from memshelf.blocks.engine.snapshot import Snapshot, Version, encode_block, in_prompt_order
+from memshelf.archival.storage.record import random_id
+from memshelf.archival.storage.record_table import save_records
+from memshelf.base.store.access import is_shared
+from memshelf.base.store.owners import update_owner
+from memshelf.base.store.statements import Transaction
+from memshelf.blocks.engine.snapshot import Snapshot, in_prompt_order
+from memshelf.blocks.engine.storage.block_table import save_block
+from memshelf.blocks.engine.storage.delta import Delta, Effect
+from memshelf.blocks.engine.storage.history_table import HistoryRow, add_row
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
 from memshelf.blocks.model.rendering import rendered_bytes
 from memshelf.blocks.monitor.rotate import next_due
 
-_UPDATE_BLOCK = update(blocks).where(blocks.c.scope == bindparam("in_scope"), blocks.c.label == bindparam("named"))
-_UPDATE_SCOPE = update(scopes).where(scopes.c.name == bindparam("scope"))
-_ADD_BLOCK, _ADD_HISTORY = insert(blocks), insert(history)
+
+def changed_blocks(before: Snapshot, draft: Draft) -> list[Block]:
+    return [block for label, block in draft.blocks.items() if block is not before.blocks.get(label)]
 
 
-def changed_labels(before: Snapshot, draft: Draft) -> list[str]:
-    return [label for label, block in draft.blocks.items() if block is not before.blocks.get(label)]
-
-
-def save(connection: Connection, before: Snapshot, draft: Draft, cause: str) -> Snapshot:
-    view = before.view
-    changed = changed_labels(before, draft)
-    touched = {view.home(label) for label in changed} | (set() if before.is_adopted else {view.own})
+def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) -> Snapshot:
+    view, changed = before.view, changed_blocks(before, draft)
+    touched = {block.owner for block in changed} | (set() if before.is_adopted else {view.own})
+    # The archives' revisions stay as they were read, so that the next refresh looks at what this write did there.
     versions = before.versions | {
-        scope: Version(before.versions[scope].epoch, before.versions[scope].revision + 1) for scope in touched
+        owner: before.versions[owner]._replace(revision=before.versions[owner].revision + 1) for owner in touched
     }
-    for label in changed:
-        scope = view.home(label)
-        _save_block(connection, scope, versions[scope].revision, draft.blocks[label])
-        _record(connection, before, draft, label, cause, versions[scope].revision)
-    for scope in touched:
-        size = rendered_bytes([block for label, block in draft.blocks.items() if view.home(label) == scope])
-        row = {"scope": scope, "revision": versions[scope].revision, "size": size}
-        if scope == view.own and not before.is_adopted:
+    effects, write = list(filter(None, map(Effect.of, draft.records.values()))), random_id()
+    for block in changed:
+        revision, old = versions[block.owner].revision, before.blocks.get(block.label)
+        save_block(connection, block, revision)
+        actions = [action.as_dict() for action in draft.actions if block.label in (action.label, action.to)]
+        delta = Delta.between(old, block, actions, _effects_on(draft, old, block, effects), write)
+        if delta.changes_block or actions:
+            when = draft.now, view.agent, cause, len(block.value)
+            add_row(
+                connection, HistoryRow(block.owner, revision, block.label, *when, _is_undoable(draft, delta), delta)
+            )
+    for owner in touched:
+        size = rendered_bytes([block for block in draft.blocks.values() if block.owner == owner])
+        columns: dict[str, object] = {"revision": versions[owner].revision, "size": size}
+        if owner == view.own and not before.is_adopted:
             budget = view.definitions.token_budget if view.shared else None
-            row |= {"definitions": view.definitions.as_json, "budget": budget}
-        connection.execute(_UPDATE_SCOPE, row)
+            columns |= {"definitions": view.definitions.as_json, "budget": budget}
+        update_owner(connection, owner, **columns)
+    save_records(connection, draft.records.values(), draft.now)
 
-    leaving: defaultdict[str, list[NewPassage]] = defaultdict(list)
-    for passage in draft.leaving:
-        leaving[view.archive_for(passage.block)].append(passage)
-    for scope, passages in leaving.items():
-        add_passages(connection, scope, passages, draft.now)
-
-    due = before.due | {label: next_due(draft.blocks[label], view.definitions.zone) for label in changed}
+    due = before.due | {block.label: next_due(block, view.definitions.zone) for block in changed}
     ordered = draft.blocks if list(draft.blocks) == list(before.blocks) else in_prompt_order(view, draft.blocks)
     return replace(before, stored=view.definitions, versions=versions, blocks=ordered, due=due, settled=True)
 
 
-def _save_block(connection: Connection, scope: str, revision: int, block: Block) -> None:
-    row = {"revision": revision, **encode_block(block)}
-    if not connection.execute(_UPDATE_BLOCK, {"in_scope": scope, "named": block.label, **row}).rowcount:
-        connection.execute(_ADD_BLOCK, {"scope": scope, "label": block.label, **row})
+def _effects_on(draft: Draft, old: Block | None, new: Block, effects: list[Effect]) -> list[Effect]:
+    """All of them for the block that the caller edited, and else those on its own entries.
+
+    Other agents read a shared block's history, so it has none on private text.
+    """
+    if new.label not in draft.targets:
+        ids = {entry.id for block in (old, new) if block for entry in block.entries}
+        effects = [effect for effect in effects if effect.id in ids]
+    return [effect for effect in effects if effect.owner == new.owner or not is_shared(new.owner)]
 
 
-def _is_undoable(delta: Delta, cause: str) -> bool:
+def _is_undoable(draft: Draft, delta: Delta) -> bool:
     """Undo steps back past an undo, and past what is the file's to change, but not past what a new limit moved."""
-    if cause == "define":
+    if draft.is_adoption:
         return bool(delta.actions and delta.removed) and not delta.added
-    return delta.changes_block and cause != "undo"
-
-
-def _record(connection: Connection, before: Snapshot, draft: Draft, label: str, cause: str, revision: int) -> None:
-    block = draft.blocks[label]
-    actions = [action.as_dict() for action in draft.actions if label in (action.label, action.to)]
-    delta = Delta.between(before.blocks.get(label), block, actions)
-    if delta.changes_block or actions:
-        row = {
-            "scope": before.view.home(label),
-            "revision": revision,
-            "label": label,
-            "at": draft.now,
-            "agent": before.view.agent,
-            "cause": cause,
-            "characters": len(block.value),
-            "undoable": _is_undoable(delta, cause),
-            "delta": delta.to_json(),
-        }
-        connection.execute(_ADD_HISTORY, row)
+    return delta.changes_block and not draft.is_undo

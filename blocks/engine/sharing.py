@@ -2,40 +2,30 @@
 
 from dataclasses import replace
 
-from sqlalchemy import Connection, func, select
-
 from memshelf.base.errors import DoesNotFitError
-from memshelf.base.store.schema import scopes
-from memshelf.blocks.engine.snapshot import Snapshot, View, blank_snapshot, refresh, stored_definitions
+from memshelf.base.store.owners import sharers_near_budget
+from memshelf.base.store.statements import Transaction
+from memshelf.blocks.engine.saving import changed_blocks
+from memshelf.blocks.engine.snapshot import Snapshot, blank_snapshot, refresh, stored_view
 from memshelf.blocks.model.draft import Draft
 from memshelf.blocks.monitor.monitor import settle
 
 
-def fit_other_agents(connection: Connection, before: Snapshot, draft: Draft) -> None:
-    """Shrink the shared blocks that this write grew until they fit beside each other agent's own."""
-    growth = {
-        label: block.rendered_bytes - (old.rendered_bytes if old else 0)
-        for label, block in draft.blocks.items()
-        if block.settings.shared and block is not (old := before.blocks.get(label))
-    }
-    if not growth:
+def fit_other_agents(connection: Transaction, before: Snapshot, draft: Draft) -> None:
+    """Shrink the shared blocks that this write changed until they fit beside each other agent's own."""
+    changed = [block for block in changed_blocks(before, draft) if block.settings.shared]
+    if not changed:
         return
-    for other in _agents_near_budget(connection, before, draft, sum(map(abs, growth.values()))):
-        for label in growth:
-            if label in other.blocks and other.blocks[label].settings.shared:
-                _fit(draft, label, other)
-
-
-def _agents_near_budget(connection: Connection, before: Snapshot, draft: Draft, growth: int) -> list[Snapshot]:
-    query = select(scopes.c.name, scopes.c.agent).where(scopes.c.budget.is_not(None), scopes.c.name != before.view.own)
-    if draft.meter.is_ours:  # bytes bound tokens, which rules most agents out without reading their blocks
-        all_shared = select(func.coalesce(func.sum(scopes.c.size), 0)).where(scopes.c.agent.is_(None))
-        query = query.where(scopes.c.budget - scopes.c.size < all_shared.scalar_subquery() + growth)
-    return [
-        refresh(connection, blank_snapshot(View(agent, "", definitions)))
-        for scope, agent in connection.execute(query).all()
-        if (definitions := stored_definitions(connection, scope))
-    ]
+    old_sizes = {label: block.rendered_bytes for label, block in before.blocks.items() if block.settings.shared}
+    growth = sum(abs(block.rendered_bytes - old_sizes.get(block.label, 0)) for block in changed)
+    # With our own counter bytes bound tokens, which rules most agents out without reading their blocks.
+    near = sharers_near_budget(connection, [block.owner for block in changed], growth if draft.meter.is_ours else None)
+    for agent in near:
+        if agent != before.view.agent and (view := stored_view(connection, agent)):
+            other = refresh(connection, blank_snapshot(view))
+            for block in changed:
+                if block.owner in view.shared and block.label in other.blocks:
+                    _fit(draft, block.label, other)
 
 
 def _fit(draft: Draft, label: str, other: Snapshot) -> None:

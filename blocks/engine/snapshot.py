@@ -1,74 +1,35 @@
-"""One agent's blocks as stored, and how they are read."""
+"""One agent's blocks as they were last read, and how that reading is brought up to date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Select, bindparam, select
-
-from memshelf.base.store import schema
-from memshelf.base.store.owners import agent_scope, job_scope, shared_scope
-from memshelf.blocks.definitions.settings import BlockSettings, Definitions
+from memshelf.archival.storage.record import StoredRecord
+from memshelf.archival.storage.record_queries import altered_since
+from memshelf.base.store.owners import Version, kept_by, read_definitions, read_versions
+from memshelf.base.store.statements import Transaction
+from memshelf.blocks.definitions.settings import Definitions
+from memshelf.blocks.engine.storage.block_table import read_blocks, with_records
 from memshelf.blocks.model.block import Block
-from memshelf.blocks.model.entries import Entry
 from memshelf.blocks.model.rendering import render
+from memshelf.blocks.model.view import View
 from memshelf.blocks.monitor.rotate import next_due
 
-_HEADER = ("status", "order", "used_at", "seed", "edited", "split_from")
-_DEFINITIONS = select(schema.scopes.c.definitions).where(schema.scopes.c.name == bindparam("scope"))
-_BLOCKS_SINCE = select(schema.blocks).where(
-    schema.blocks.c.scope == bindparam("scope"), schema.blocks.c.revision > bindparam("since")
-)
 
-
-class Version(NamedTuple):
-    epoch: str
-    revision: int
-
-
-@dataclass(frozen=True)
-class View:
-    """Whose blocks to read, and so the scope in which each one lives."""
-
-    agent: str
-    job: str
-    definitions: Definitions
-
-    @cached_property
-    def own(self) -> str:
-        return agent_scope(self.agent)
-
-    @cached_property
-    def shared(self) -> list[str]:
-        return [shared_scope(label) for label, settings in self.definitions.blocks.items() if settings.shared]
-
-    @cached_property
-    def scopes(self) -> tuple[str, ...]:
-        return (self.own, *self.shared, *([job_scope(self.agent, self.job)] if self.job else []))
-
-    def home(self, label: str) -> str:
-        settings = self.definitions.blocks.get(label)
-        if settings and settings.kind == "state" and self.job:
-            return job_scope(self.agent, self.job)
-        return self.archive_for(label)
-
-    def archive_for(self, label: str | None) -> str:
-        settings = self.definitions.blocks.get(label or "")
-        return shared_scope(label) if label and settings and settings.shared else self.own
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Snapshot:
+    """Threads share it, so it is never changed once made."""
+
     view: View
     stored: Definitions | None  # differs from the view's until new definitions are applied
-    versions: dict[str, Version]
+    versions: dict[str, Version]  # by owner
     blocks: dict[str, Block]  # in the order of the prompt
     due: dict[str, float]  # when each block's rules of time next apply
     settled: bool = False  # known to fit
-    cache: dict[Any, Any] = field(default_factory=dict, init=False)
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)  # for whatever is derived from the blocks
 
     @property
     def is_adopted(self) -> bool:
@@ -82,45 +43,61 @@ class Snapshot:
     def rendered(self) -> str:
         return render(self.blocks.values())
 
+    @cached_property
+    def places(self) -> dict[str, tuple[Block, StoredRecord]]:
+        """Each entry with its block, by id."""
+        return {entry.id: (block, entry) for block in reversed(self.blocks.values()) for entry in block.entries}
+
     def live(self) -> Iterator[Block]:
         return (block for block in self.blocks.values() if block.status != "deleted")
 
 
-def refresh(connection: Connection, known: Snapshot, *, lock: bool = False) -> Snapshot:
+def refresh(connection: Transaction, known: Snapshot, *, lock: bool = False) -> Snapshot:
     """The snapshot brought up to date. When nothing has changed, this is one small query."""
-    view = known.view
-    versions = _versions(connection, view.scopes, lock)
-    if versions == known.versions:
+    view, old = known.view, known.versions
+    versions = read_versions(connection, view.owners, lock=lock)
+    if versions == old:
         return known
-    stored = stored_definitions(connection, view.own)
-    # The latest definitions to be applied hold for every process, but ours wait for their turn.
-    if stored is not None and known.is_adopted and stored.as_json != view.definitions.as_json:
-        return refresh(connection, blank_snapshot(replace(view, definitions=stored)), lock=lock)
-    if any(scope not in versions or versions[scope].epoch != old.epoch for scope, old in known.versions.items()):
-        known = blank_snapshot(view)
+    continues = all(owner in versions and versions[owner].continues(version) for owner, version in old.items())
+    if continues and _but_archives(versions) == _but_archives(old):
+        return _with_archives_at(connection, known, versions)
 
+    stored = stored_definitions(connection, view.agent)
+    # The latest definitions to be applied hold for every process, but ours wait for their turn.
+    follows = stored is not None and known.is_adopted and stored.as_json != view.definitions.as_json
+    if (kept := kept_by(connection, view.agent)) != view.kept or follows:
+        view = replace(view, kept=kept, definitions=stored if follows and stored else view.definitions)
+        return refresh(connection, blank_snapshot(view), lock=lock)
+
+    known = _with_archives_at(connection, known, versions) if continues else blank_snapshot(view)
     blocks, due = dict(known.blocks), dict(known.due)
-    for scope, version in versions.items():
-        if version == known.versions.get(scope):
-            continue
-        since = known.versions[scope].revision if scope in known.versions else -1
-        for row in connection.execute(_BLOCKS_SINCE, {"scope": scope, "since": since}):
-            if view.home(row.label) == scope:
-                block = blocks[row.label] = _as_defined(view, decode_block(row.label, row.header, row.entries))
-                due[row.label] = next_due(block, view.definitions.zone)
+    for owner, version in versions.items():
+        since = old[owner].revision if continues and owner in old else -1
+        changed = read_blocks(connection, owner, since) if version.revision != since else []
+        seen = [block for block in changed if view.block_owner(block.label) == owner]
+        for block in with_records(connection, seen, view.access.readable):
+            blocks[block.label] = block = _as_defined(view, block)
+            due[block.label] = next_due(block, view.definitions.zone)
     return Snapshot(view, stored, versions, in_prompt_order(view, blocks), due)
 
 
 def blank_snapshot(view: View) -> Snapshot:
     """A snapshot of nothing, to refresh. A job's state block is empty until its first write."""
-    defined = view.definitions.blocks.items()
-    blocks = {label: Block(label, settings) for label, settings in defined if view.job and settings.kind == "state"}
-    return Snapshot(view, None, {}, blocks, {})
+    states = {label: each for label, each in view.definitions.blocks.items() if view.job and each.kind == "state"}
+    return Snapshot(
+        view, None, {}, {label: Block(label, view.block_owner(label), states[label]) for label in states}, {}
+    )
 
 
-def stored_definitions(connection: Connection, scope: str) -> Definitions | None:
-    text = connection.scalar(_DEFINITIONS, {"scope": scope})
+def stored_definitions(connection: Transaction, agent: str) -> Definitions | None:
+    text = read_definitions(connection, agent)
     return None if text is None else _parse_definitions(text)
+
+
+def stored_view(connection: Transaction, agent: str) -> View | None:
+    """The agent's view under the definitions that it was last opened with."""
+    definitions = stored_definitions(connection, agent)
+    return None if definitions is None else View(agent, "", definitions, kept_by(connection, agent))
 
 
 def in_prompt_order(view: View, blocks: dict[str, Block]) -> dict[str, Block]:
@@ -135,17 +112,30 @@ def in_prompt_order(view: View, blocks: dict[str, Block]) -> dict[str, Block]:
     return {block.label: block for block in sorted(blocks.values(), key=place_of)}
 
 
-def encode_block(block: Block) -> dict[str, str]:
-    """The `header` and `entries` columns."""
-    header = {name: getattr(block, name) for name in _HEADER}
-    header["settings"] = block.settings.model_dump(mode="json", exclude={"value", "pinned"}, exclude_unset=True)
-    return {"header": to_json(header).decode(), "entries": to_json(block.entries).decode()}
+def _but_archives(versions: dict[str, Version]) -> dict[str, tuple[int, str | None]]:
+    return {owner: (version.revision, version.agent) for owner, version in versions.items()}
 
 
-def decode_block(label: str, header: str, entries: str) -> Block:
-    facts = from_json(header)
-    settings = BlockSettings.model_validate(facts.pop("settings"))
-    return Block(label, settings, tuple(map(Entry.from_json, from_json(entries))), **facts)
+def _with_archives_at(connection: Transaction, known: Snapshot, versions: dict[str, Version]) -> Snapshot:
+    """A text that is in both a block and the archive may have been changed there, and so has changed here."""
+    placed = {key for block in known.blocks.values() for key in block.archived_keys}
+    altered = {
+        record.key: record
+        for owner in {owner for owner, _ in placed}
+        if versions[owner].archive_revision != (since := known.versions[owner].archive_revision)
+        for record in altered_since(connection, owner, since)
+        if record.key in placed
+    }
+    if not altered:
+        same = copy(known)  # with all that was worked out from it
+        same.versions = versions
+        return same
+    blocks, due = dict(known.blocks), dict(known.due)
+    for label, block in known.blocks.items():
+        if not block.archived_keys.isdisjoint(altered):
+            blocks[label] = block.with_rows(altered)
+            due[label] = next_due(blocks[label], known.view.definitions.zone)
+    return replace(known, versions=versions, blocks=blocks, due=due, settled=False)
 
 
 def _as_defined(view: View, block: Block) -> Block:
@@ -161,18 +151,3 @@ def _as_defined(view: View, block: Block) -> Block:
 @lru_cache(maxsize=64)
 def _parse_definitions(text: str) -> Definitions:
     return Definitions.model_validate_json(text)
-
-
-def _versions(connection: Connection, scopes: Sequence[str], lock: bool) -> dict[str, Version]:
-    rows = connection.execute(_versions_query(len(scopes), lock), {f"s{i}": scope for i, scope in enumerate(scopes)})
-    return {name: Version(epoch, revision) for name, epoch, revision in rows}
-
-
-@lru_cache(maxsize=64)
-def _versions_query(scopes: int, lock: bool) -> Select[str, str, int]:
-    table = schema.scopes.c
-    query = select(table.name, table.epoch, table.revision).where(
-        table.name.in_([bindparam(f"s{i}") for i in range(scopes)])
-    )
-    # Every writer takes its locks in this order, so none can deadlock.
-    return query.order_by(table.name.desc()).with_for_update() if lock else query

@@ -1,13 +1,14 @@
 """A block at one moment. It never changes, so what is derived from it is worked out once."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.base.tokens import count_tokens
 from memshelf.blocks.definitions.settings import BlockSettings
-from memshelf.blocks.model.entries import Entry
 from memshelf.language.markdown import headings_of
 
 Status = Literal["open", "parked", "deleted"]
@@ -30,8 +31,9 @@ def quote(text: str) -> str:
 @dataclass(frozen=True, eq=False)
 class Block:
     label: str
+    owner: str
     settings: BlockSettings
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[StoredRecord, ...] = ()
     status: Status = "open"  # a deleted block is remembered, for undo and so that reopening does not revive it
     order: int = 0  # among the blocks that are not in the definitions
     used_at: float = 0.0
@@ -85,3 +87,23 @@ class Block:
             return frozenset(entry.id for entry in self.entries)
         keeps_seed = not settings.managed
         return frozenset(entry.id for entry in self.entries if entry.pinned or (keeps_seed and entry.seeded))
+
+    @cached_property
+    def movable(self) -> list[StoredRecord]:
+        """The entries that the monitor may choose. A heading stays for as long as it has a line under it."""
+        staying = self.fixed | {self.entries[above].id for above in set(self.headings) if above is not None}
+        return [entry for entry in self.entries if entry.id not in staying]
+
+    @cached_property
+    def archived_keys(self) -> frozenset[Key]:
+        """Of the entries that are in the archive too, and so may be changed with no write to this block."""
+        return frozenset(entry.key for entry in self.entries if entry.position)
+
+    def with_rows(self, records: Mapping[Key, StoredRecord]) -> "Block":
+        """The block with these later readings of its entries' records."""
+        entries = (entry.with_row_of(records[entry.key]) if entry.key in records else entry for entry in self.entries)
+        return replace(self, entries=tuple(entries))
+
+
+def next_order(blocks: Iterable[Block]) -> int:
+    return 1 + max((block.order for block in blocks), default=0)

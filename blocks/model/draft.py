@@ -2,48 +2,22 @@
 
 import html
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
-from memshelf.archival.storage.inbox import NewPassage
+from memshelf.archival.storage.record import ARRIVING, Heading, Key, StoredRecord, random_id
+from memshelf.archival.storage.record_table import RecordChange
 from memshelf.base.errors import InputError, NotFoundError, suggest
-from memshelf.base.text import counted, excerpt
+from memshelf.base.store.access import is_shared
 from memshelf.blocks.definitions.settings import Definitions
+from memshelf.blocks.model.action import Action, ActionKind
 from memshelf.blocks.model.block import Block
-from memshelf.blocks.model.entries import Entry, new_id, rewrite
+from memshelf.blocks.model.record import Record
 from memshelf.blocks.model.rendering import Meter
-from memshelf.blocks.model.slow_answers import Advisor
-
-ActionKind = Literal["archive", "rotate", "split", "rethink", "expire", "sink", "promote", "park", "trim", "move"]
-
-_EXCERPTS_SHOWN = 2
-
-
-@dataclass(frozen=True)
-class Action:
-    """Something that moved. `to` is the label of the block that took the entries, or None for the archive."""
-
-    kind: ActionKind
-    label: str
-    reason: str
-    entries: tuple[Entry, ...] = ()
-    to: str | None = None
-
-    def __str__(self) -> str:
-        if self.kind == "park":
-            return f"park: {self.label} left the prompt ({self.reason})."
-        shown = [f'"{excerpt(entry.text, 40)}"' for entry in self.entries[:_EXCERPTS_SHOWN]]
-        shown += ["…"] * (len(self.entries) > _EXCERPTS_SHOWN)
-        source, target = self.label, self.to or "the archive"
-        if self.kind == "promote":
-            source, target = "the archive", self.label
-        moved = counted(len(self.entries), "entry", "entries")
-        return f"{self.kind}: {moved} from {source} to {target} ({self.reason}): {', '.join(shown)}"
-
-    def as_dict(self) -> dict[str, Any]:
-        ids = [entry.id for entry in self.entries]
-        return {"kind": self.kind, "label": self.label, "reason": self.reason, "to": self.to, "ids": ids}
+from memshelf.blocks.model.rewriting import rewrite
+from memshelf.blocks.model.slow_answers import SlowAnswers
+from memshelf.blocks.model.view import View
 
 
 def find_block(blocks: dict[str, Block], label: str, *, deleted: bool = False) -> Block:
@@ -61,18 +35,26 @@ def find_block(blocks: dict[str, Block], label: str, *, deleted: bool = False) -
 
 @dataclass
 class Draft:
-    definitions: Definitions
+    view: View
     blocks: dict[str, Block]
     now: float
     meter: Meter
-    advisor: Advisor = field(default_factory=Advisor)
+    answers: SlowAnswers
+    records: dict[Key, RecordChange] = field(default_factory=dict)  # the new and the changed
     actions: list[Action] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the reply
-    leaving: list[NewPassage] = field(default_factory=list)
     fresh: set[str] = field(default_factory=set)  # ids of the entries just written, which move last
     targets: set[str] = field(default_factory=set)  # labels of the blocks that the caller is working on
     grown: set[str] = field(default_factory=set)  # labels of the blocks whose thresholds need checking
     token_caps: dict[str, int] = field(default_factory=dict)  # room for shared blocks in others' budgets
+    is_undo: bool = False
+    is_adoption: bool = False  # it applies new definitions
+
+    @property
+    def definitions(self) -> Definitions:
+        return self.view.definitions
+
+    # Blocks.
 
     def claim(self, label: str, *, deleted: bool = False, state: bool = False) -> Block:
         """The block that the caller wants to change. Every edit starts here, so none can skip these guards."""
@@ -84,98 +66,194 @@ class Draft:
         self.targets.add(block.label)
         return self.update(block.label, used_at=self.now)
 
-    def update(self, label: str, **changes: Any) -> Block:
-        block = replace(self.blocks[label], **changes)
-        if len(block.entries) == 1 and not block.entries[0].text:  # a blank first line, with nothing left after it
-            block = replace(block, entries=())
-        self.blocks[label] = block
+    def update(self, label: str, **header: Any) -> Block:
+        """Change anything about a block but its entries."""
+        block = self.blocks[label] = replace(self.blocks[label], **header)
         return block
 
-    def new_entry(self, text: str = "", **facts: Any) -> Entry:
-        return Entry(new_id(), text, self.now, used_at=self.now)._replace(**facts)
+    def text_owner(self, block: Block) -> str:
+        """Who owns what is written in the block."""
+        return block.owner if is_shared(block.owner) else self.view.own
 
-    def write(self, label: str, text: str, *, inherit: bool = False, **facts: Any) -> list[Entry]:
-        """Give the block this text, and return the entries that it no longer has."""
-        old = self.blocks[label].entries
-        new = rewrite(old, text, self.new_entry(**facts), self.definitions.zone, inherit=inherit)
-        old_ids, new_ids = {entry.id for entry in old}, {entry.id for entry in new}
-        self.fresh |= new_ids - old_ids
-        self.grown.add(label)
-        self.update(label, entries=new, edited=True)
-        return [entry for entry in old if entry.id not in new_ids]
+    def may_hold(self, block: Block, record: StoredRecord) -> bool:
+        """A shared block shows only its own text. A private one may also show what is in a shared archive."""
+        is_recalled = record.archived and record.owner in self.view.access.shared and not is_shared(block.owner)
+        return is_recalled or record.owner == self.text_owner(block)
 
-    def append(self, label: str, entries: Iterable[Entry]) -> None:
-        self.grown.add(label)
-        self.update(label, entries=(*self.blocks[label].entries, *entries), edited=True)
+    def locate(self, id: str) -> tuple[Block, StoredRecord] | None:
+        return next(
+            ((block, entry) for block in self.blocks.values() for entry in block.entries if entry.id == id), None
+        )
 
-    def remove(self, label: str, ids: set[str]) -> Block:
-        """Drop entries that are safe elsewhere, and any heading that this leaves bare."""
+    # Records.
+
+    def new_record(self, block: Block, text: str = "", **fields: Any) -> StoredRecord:
+        """A record for text that is written in the block. `add` or `write` makes it part of the draft."""
+        owner = self.text_owner(block)
+        return StoredRecord(owner, random_id(), at=self.now, block=block.label, text=text, used_at=self.now, **fields)
+
+    def add(self, record: StoredRecord) -> StoredRecord:
+        self.records[record.key] = RecordChange(None, record)
+        return record
+
+    def latest(self, record: StoredRecord) -> StoredRecord:
+        return self.records[record.key].after if record.key in self.records else record
+
+    def change(self, record: StoredRecord, **fields: Any) -> StoredRecord:
+        """Change a record at the caller's wish, in every place that has it."""
+        return self.change_all([(record, fields)])[0]
+
+    def change_all(self, changes: Iterable[tuple[StoredRecord, dict[str, Any]]]) -> list[StoredRecord]:
+        changed = {}
+        for record, fields in changes:
+            for owner in record.owner, fields.get("owner", record.owner):
+                self.view.access.check_write(owner)
+            changed[record.key] = self._set(record, **fields)
+        self._show(changed)
+        return list(changed.values())
+
+    def _set(self, record: StoredRecord, **fields: Any) -> StoredRecord:
+        before, latest = self.records.pop(record.key, None) or (record, record)
+        after = latest._replace(**fields)
+        self.records[after.key] = RecordChange(before, after)
+        return after
+
+    def _show(self, changed: dict[Key, StoredRecord]) -> None:
+        ids = {id for _, id in changed}
+        for label, block in self.blocks.items() if ids else ():
+            if not ids.isdisjoint([entry.id for entry in block.entries]):
+                self.blocks[label] = block.with_rows(changed)
+
+    # Entries.
+
+    def place(self, label: str, entries: Iterable[StoredRecord], action: Action | None = None) -> Block:
+        """Give the block these entries. This is the only way in which text leaves a block.
+
+        What leaves goes to the archive, or to the block that the action names. With no action the caller has
+        replaced or deleted it, and only the history keeps it.
+        """
+        before, staying = self.blocks[label], tuple(entries)
+        if len(staying) == 1 and not staying[0].text:  # a blank first line, with nothing left after it
+            staying = ()
+        self.blocks[label] = replace(before, entries=staying, edited=True)
+        if action is not None:
+            shown = {(entry.id, entry.pointer) for entry in staying}
+            left = [index for index, entry in enumerate(before.entries) if (entry.id, entry.pointer) not in shown]
+            if action.to is None:
+                self._archive(before, left)
+            self.report(action, [before.entries[index] for index in left])
+        return self.blocks[label]
+
+    def report(self, action: Action, entries: Sequence[StoredRecord], held_by: Block | None = None) -> None:
+        """Note that these entries moved. `held_by` is the block that has them now."""
+        held_by = held_by or (self.blocks.get(action.to) if action.to else None)
+        if entries:
+            self.actions.append(replace(action, entries=tuple(Record.of(each, self.now, held_by) for each in entries)))
+
+    def write(
+        self,
+        label: str,
+        texts: list[str],
+        *,
+        is_edit: bool = False,
+        unrelated: Collection[str] = (),
+        action: Action | None = None,
+        **fields: Any,
+    ) -> None:
+        """Give the block these texts, the new ones with these fields. An edit supersedes what it changes."""
         block = self.blocks[label]
-        gone = ids | _left_bare(block, ids)
-        return self.update(label, entries=tuple(entry for entry in block.entries if entry.id not in gone), edited=True)
+        template, zone = self.new_record(block, **fields), self.definitions.zone
+        entries, created, replaced = rewrite(block.entries, texts, template, zone, is_edit=is_edit, unrelated=unrelated)
+        for record in created:
+            self.fresh.add(self.add(record).id)
+        self.grown.add(label)
+        self.place(label, entries, action)
+        # A shared record must not name a private one.
+        self.change_all(
+            (old, {"superseded": self.now, "superseded_by": id if old.owner == template.owner else None})
+            for old, id in replaced
+        )
 
-    def move(self, label: str, entries: Iterable[Entry], kind: ActionKind, reason: str, to: str | None = None) -> None:
+    def append(self, label: str, entries: Iterable[StoredRecord]) -> None:
+        self.grown.add(label)
+        self.place(label, (*self.blocks[label].entries, *entries))
+
+    def mark(self, label: str, ids: Collection[str], **fields: Any) -> None:
+        """Change how the block holds these entries, such as whether they are pinned. Their records stay as they are."""
+        block = self.blocks[label]
+        entries = (entry._replace(**fields) if entry.id in ids else entry for entry in block.entries)
+        self.blocks[label] = replace(block, entries=tuple(entries))
+
+    def move(
+        self, label: str, entries: Iterable[StoredRecord], kind: ActionKind, reason: str, to: str | None = None
+    ) -> None:
         """Take entries out of a block, to another block or to the archive."""
         block = self.blocks[label]
-        ids = {entry.id for entry in entries}
-        if not ids:
+        if not (ids := {entry.id for entry in entries}):
             return
-        chosen = [entry for entry in block.entries if entry.id in ids]
-        self.remove(label, ids)
-        if to is None:
-            self.archive(block, chosen, kind, reason)
-        else:
-            self._hand_over(block, ids, to)
-            self.actions.append(Action(kind, label, reason, tuple(chosen), to))
+        if to is None or self.text_owner(block) == self.text_owner(self.blocks[to]):
+            ids |= _bare_headings(block, ids, self.now)
+        self.place(label, [entry for entry in block.entries if entry.id not in ids], Action(kind, label, reason, to=to))
+        if to is not None:
+            self._hand_over(block, ids, self.blocks[to])
 
-    def archive(self, block: Block, entries: Collection[Entry], kind: ActionKind, reason: str) -> None:
-        """Send to the archive, word for word and under their headings, entries that were in `block`."""
-        if not entries:
-            return
-        ids = {entry.id for entry in entries}
-        for index, entry in enumerate(block.entries):
-            if entry.id in ids and not entry.archived and entry.text.strip():
-                self.leaving.append(
-                    NewPassage(
-                        "\n".join([*_titles(block, index), entry.text.rstrip("\n")]),
-                        at=entry.at,
-                        tags=entry.tags,
-                        block=block.label,
-                        importance=entry.importance,
-                        expires=entry.expires,
-                        fixed_id=entry.id,
-                    )
-                )
-        self.actions.append(Action(kind, block.label, reason, tuple(entries)))
+    def copy_to_archive(self, label: str) -> None:
+        """Put the block's entries in the archive too, but for the definitions' text."""
+        block = self.blocks[label]
+        self._archive(block, [index for index, entry in enumerate(block.entries) if not entry.seeded])
 
-    def _hand_over(self, source: Block, ids: set[str], to: str) -> None:
-        target = self.blocks[to]
-        standing = _titles(target, len(target.entries) - 1) if target.entries else []
+    def _archive(self, block: Block, indexes: Iterable[int]) -> None:
+        """Word for word, and under their headings."""
+        changed = {}
+        for index in indexes:
+            entry = block.entries[index]
+            if self.latest(entry).archived or entry.pointer or not entry.text.strip():
+                continue
+            above = self._headings_over(block, index, entry.owner)
+            headings = tuple(Heading(each.id, each.text.strip()) for each in above)
+            text = "\n".join([*(heading.text for heading in headings), entry.text.rstrip("\n")])
+            changed[entry.key] = self._set(entry, position=ARRIVING, text=text, headings=headings, block=block.label)
+            changed |= {each.key: self._set(each, heads=True) for each in above if not each.heads}
+        self._show(changed)
+
+    def _headings_over(self, block: Block, index: int, owner: str) -> list[StoredRecord]:
+        """Those that may be shown with the entry elsewhere: not another owner's, and none that is hidden or will be."""
+        above = (block.entries[heading] for heading in block.headings_over(index))
+        return [each for each in above if each.owner == owner and self.latest(each).lasts and not each.pointer]
+
+    def _hand_over(self, source: Block, ids: set[str], target: Block) -> None:
+        """Append the entries to the target, each under the headings that it had."""
+        last = len(target.entries) - 1
+        standing = (
+            [target.entries[index].text.strip() for index in target.headings_over(last)] if target.entries else []
+        )
         arriving = []
         for index, entry in enumerate(source.entries):
-            if entry.id in ids and entry.text.strip():
-                titles = _titles(source, index)
-                arriving += [self.new_entry(title) for title in titles if title not in standing]
-                standing = titles
-                # Only a block's first entry can start with a space; anywhere else it would join the one before.
-                arriving.append(entry._replace(text=entry.text.lstrip()))
-        self.append(to, arriving)
+            if entry.id not in ids or not entry.text.strip():
+                continue
+            titles = [each.text.strip() for each in self._headings_over(source, index, self.text_owner(target))]
+            arriving += [self.add(self.new_record(target, title)) for title in titles if title not in standing]
+            standing = [*titles, entry.text.strip()]
+            arriving.append(entry._replace(text=entry.text.lstrip()))  # or it would read as part of the one before
+        self.append(target.label, arriving)
 
 
-def _titles(block: Block, index: int) -> list[str]:
-    return [block.entries[above].text.strip() for above in block.headings_over(index)]
+def _bare_headings(block: Block, ids: set[str], now: float) -> set[str]:
+    """The ids of the headings that go along with these entries, since nothing would be left under them.
 
-
-def _left_bare(block: Block, ids: set[str]) -> set[str]:
-    """The ids of the headings that have nothing under them once these entries are gone."""
+    A heading is also a text of its own. It stays if it matters more than they do, or if they leave by being hidden.
+    """
     members = Counter(block.headings)
-    bare: set[str] = set()
     if members.keys() <= {None}:
-        return bare
+        return set()
+    bare: set[str] = set()
+    weights: dict[int | None, float] = {}  # for each heading, the most that a current text leaving from under it weighs
     for index in reversed(range(len(block.entries))):
         entry, above = block.entries[index], block.headings[index]
-        if members.get(index) == 0 and entry.id not in block.fixed:
+        if members.get(index) == 0 and entry.weight <= weights.get(index, 0) and entry.id not in block.fixed:
             bare.add(entry.id)
         if entry.id in ids or entry.id in bare:
             members[above] -= 1
+            if entry.hidden_from > now:
+                weights[above] = max(weights.get(above, 0), entry.weight)
     return bare

@@ -8,12 +8,14 @@ from typing import Any
 
 from pydantic import FiniteFloat, JsonValue, TypeAdapter, ValidationError
 
+from memshelf.archival.storage.record import ARRIVING
 from memshelf.base.errors import DoesNotFitError, InputError, suggest
 from memshelf.base.text import check_text
 from memshelf.blocks.definitions.settings import FieldType
+from memshelf.blocks.model.action import Action
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
-from memshelf.blocks.monitor.actions import room_of
+from memshelf.blocks.monitor.room import room_of
 from memshelf.language.exact_values import missing_values
 
 _TYPES: dict[FieldType, Any] = {
@@ -51,7 +53,7 @@ def write_fields(draft: Draft, label: str, changes: Mapping[str, Any]) -> None:
             fields[name] = _adapter(kind).validate_python(value)
         except ValidationError:
             raise InputError(f"{name} must be of type {kind}, not {value!r:.80}.") from None
-    draft.write(label, check_text(_as_json(fields), "The state"))
+    draft.write(label, [check_text(_as_json(fields), "The state")])
 
 
 def trim_to_fit(draft: Draft, label: str) -> None:
@@ -63,10 +65,9 @@ def trim_to_fit(draft: Draft, label: str) -> None:
     fields = read_fields(block)
     trimmable = [name for name, field in block.settings.fields.items() if field.trim and fields[name]]
     for name in sorted(trimmable, key=lambda name: -len(fields[name])):
-        whole = draft.new_entry(fields[name])
-        for passage in draft.leaving:
-            if passage.text == whole.text:  # an observation, which is on its way to the log anyway
-                whole = whole._replace(id=passage.id, archived=True)
+        # An observation is on its way to the archive anyway.
+        logged = (record for _, record in draft.records.values() if record.archived and record.text == fields[name])
+        whole = next(logged, None) or draft.new_record(block, fields[name], position=ARRIVING)
 
         def overflows(length: int, name: str = name, text: str = whole.text, passage_id: str = whole.id) -> bool:
             return not room.holds(draft, _as_json(fields | {name: _trimmed(text, length, passage_id)}))
@@ -75,9 +76,11 @@ def trim_to_fit(draft: Draft, label: str) -> None:
         trimmed = _trimmed(whole.text, max(longest, 0), whole.id)
         if len(trimmed) < len(whole.text):
             fields[name] = trimmed
-            draft.archive(Block(label, block.settings, (whole,)), [whole], "trim", f"{name} was too long")
+            if whole.key not in draft.records:
+                draft.add(whole)
+            draft.report(Action("trim", label, f"{name} was too long"), [whole])
         if room.holds(draft, _as_json(fields)):
-            draft.write(label, _as_json(fields))
+            draft.write(label, [_as_json(fields)])
             return
     raise WorkingTooBigError(
         f"working_too_big: {label} needs {len(_as_json(fields)):,} characters even when trimmed, and its limit is "

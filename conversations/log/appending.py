@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from sqlalchemy import Connection
 
-from memshelf.archival.storage.inbox import NewPassage, add_passages
+from memshelf.archival.storage.record import StoredRecord, content_id
+from memshelf.archival.storage.record_table import add_passages
 from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.store.statements import batches
@@ -20,29 +21,29 @@ _NO_RESULT = "Error: this call was interrupted, and no result was recorded."
 
 
 def append(
-    connection: Connection, scope: str, id: str, new: Sequence[NewMessage], now: float, memory_tools: Collection[str]
+    connection: Connection, owner: str, id: str, new: Sequence[NewMessage], now: float, memory_tools: Collection[str]
 ) -> int | None:
     """Add messages. Returns the position of the last that calls or answers one of `memory_tools`, if any does.
 
     Those calls and results only repeat stored text, so they are not archived.
     """
-    appender = _Appender(id, conversations.lock_end(connection, scope, id, now), now, memory_tools)
+    appender = _Appender(owner, id, conversations.lock_end(connection, owner, id, now), now, memory_tools)
     last_memory_call = None
     for batch in batches(new):
         added = [pair for message in batch for pair in appender.add(message)]
-        messages.add(connection, scope, [row for row, _ in added])
+        messages.add(connection, owner, [row for row, _ in added])
         if passages := [passage for _, passage in added if passage]:
-            add_passages(connection, scope, passages, now)
+            add_passages(connection, owner, passages, now)
         last_memory_call = max((row.position for row, _ in added if row.memory_calls), default=last_memory_call)
-    conversations.save_end(connection, scope, id, appender.end, now)
+    conversations.save_end(connection, owner, id, appender.end, now)
     return last_memory_call
 
 
 class _Appender:
     """Numbers the messages, and sees that every call is followed by its result."""
 
-    def __init__(self, id: str, end: LogEnd, now: float, memory_tools: Collection[str]) -> None:
-        self._id, self._now, self._memory_tools = id, now, memory_tools
+    def __init__(self, owner: str, id: str, end: LogEnd, now: float, memory_tools: Collection[str]) -> None:
+        self._owner, self._id, self._now, self._memory_tools = owner, id, now, memory_tools
         self._length, self._turn, self._awaiting, self._binding = end
         self._follows_result = False
 
@@ -50,7 +51,7 @@ class _Appender:
     def end(self) -> LogEnd:
         return LogEnd(self._length, self._turn, self._awaiting, self._binding)
 
-    def add(self, new: NewMessage) -> Iterator[tuple[StoredMessage, NewPassage | None]]:
+    def add(self, new: NewMessage) -> Iterator[tuple[StoredMessage, StoredRecord | None]]:
         """The message's row and passage, after a result for each earlier call that it leaves unanswered."""
         message, at = new.message, self._now if new.at is None else new.at
         check_text(message.full_text(), "The message's text", limits.TEXT_CHARACTERS, blank=True)
@@ -97,12 +98,22 @@ class _Appender:
                 memory_calls.append(part.id)
         return memory_calls
 
-    def _passage(self, new: NewMessage, memory_calls: list[str], at: float) -> NewPassage | None:
+    def _passage(self, new: NewMessage, memory_calls: list[str], at: float) -> StoredRecord | None:
         role, text = new.message.role, new.message.full_text(without_calls=memory_calls)
         if role not in ARCHIVED_ROLES or not text.strip() or is_chatter(text):
             return None
         author = check_name(new.body["name"], "The message's name") if new.body.get("name") else role
-        return NewPassage(text, at, author, (role_tag(role),), conversation=self._id)
+        return StoredRecord(
+            self._owner,
+            content_id(text, at, author, self._id),
+            at=at,
+            author=author,
+            role=role,
+            conversation=self._id,
+            messages=(self._length,),
+            tags=(role_tag(role),),
+            text=text,
+        )
 
 
 def _interrupted(call: str, at: float) -> NewMessage:

@@ -34,50 +34,50 @@ class StoredMessage(NamedTuple):
 _column = messages.c
 _ROWS = select(*(_column[name] for name in StoredMessage._fields))
 _THIS = (
-    _column.scope == bindparam("in_scope"),
+    _column.owner == bindparam("in_owner"),
     _column.conversation == bindparam("in_conversation"),
     _column.position == bindparam("at_position"),
 )
 _ONE, _CHANGE, _ADD = _ROWS.where(*_THIS), update(messages).where(*_THIS), insert(messages)
 
 
-def add(connection: Connection, scope: str, rows: Sequence[StoredMessage]) -> None:
-    connection.execute(_ADD, [{"scope": scope, **row._asdict()} for row in rows])
+def add(connection: Connection, owner: str, rows: Sequence[StoredMessage]) -> None:
+    connection.execute(_ADD, [{"owner": owner, **row._asdict()} for row in rows])
 
 
-def read_one(connection: Connection, scope: str, id: str, position: int) -> StoredMessage | None:
-    row = connection.execute(_ONE, _key(scope, id, position)).first()
+def read_one(connection: Connection, owner: str, id: str, position: int) -> StoredMessage | None:
+    row = connection.execute(_ONE, _key(owner, id, position)).first()
     return None if row is None else StoredMessage._make(row)
 
 
 def read_range(
-    reader: Reader, scope: str, id: str, first: int, last: int, *, backwards: bool = False
+    reader: Reader, owner: str, id: str, first: int, last: int, *, backwards: bool = False
 ) -> Iterator[StoredMessage]:
     """Both ends are included. Pages are read as they are needed, so stopping early is cheap."""
-    query = _ROWS.where(_column.scope == scope, _column.conversation == id, _column.position.between(first, last))
+    query = _ROWS.where(_column.owner == owner, _column.conversation == id, _column.position.between(first, last))
     found = pages(reader, query, [_column.position], size=_PAGE, descending=backwards)
     return map(StoredMessage._make, chain.from_iterable(found))
 
 
-def read_all(connection: Connection, scope: str) -> Iterator[StoredMessage]:
-    """The messages of all the scope's conversations."""
-    found = pages(connection, _ROWS.where(_column.scope == scope), [_column.conversation, _column.position], size=_PAGE)
+def read_all(connection: Connection, owner: str) -> Iterator[StoredMessage]:
+    """The messages of all the owner's conversations."""
+    found = pages(connection, _ROWS.where(_column.owner == owner), [_column.conversation, _column.position], size=_PAGE)
     return map(StoredMessage._make, chain.from_iterable(found))
 
 
-def count(connection: Connection, scopes: Collection[str], id: str | None) -> int:
-    query = select(func.count()).where(_column.scope.in_(scopes))
+def count(connection: Connection, owners: Collection[str], id: str | None) -> int:
+    query = select(func.count()).where(_column.owner.in_(owners))
     return connection.scalar(query if id is None else query.where(_column.conversation == id)) or 0
 
 
-def overwrite(connection: Connection, scope: str, row: StoredMessage) -> None:
+def overwrite(connection: Connection, owner: str, row: StoredMessage) -> None:
     changes = {"body": row.body, "passage": row.passage, "memory_calls": row.memory_calls}
-    connection.execute(_CHANGE, _key(scope, row.conversation, row.position) | changes)
+    connection.execute(_CHANGE, _key(owner, row.conversation, row.position) | changes)
 
 
-def delete_of(connection: Connection, scope: str, id: str) -> int:
-    return connection.execute(delete(messages).where(_column.scope == scope, _column.conversation == id)).rowcount
+def delete_of(connection: Connection, owner: str, id: str) -> int:
+    return connection.execute(delete(messages).where(_column.owner == owner, _column.conversation == id)).rowcount
 
 
-def _key(scope: str, id: str, position: int) -> Json:
-    return {"in_scope": scope, "in_conversation": id, "at_position": position}
+def _key(owner: str, id: str, position: int) -> Json:
+    return {"in_owner": owner, "in_conversation": id, "at_position": position}

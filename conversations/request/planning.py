@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from memshelf.base.errors import DoesNotFitError
+from memshelf.blocks.api.search import hidden_ids
 from memshelf.blocks.engine.core import Core
 from memshelf.blocks.engine.snapshot import Snapshot
-from memshelf.conversations.log.hidden import hidden_among
 from memshelf.conversations.log.message import Json
 from memshelf.conversations.log.messages import StoredMessage
 from memshelf.conversations.log.state import Frame, Note, Options, Pruning, Seen, State
@@ -219,7 +219,7 @@ class Planner:
         ids = {id for each in shown for id in each.text_ids}
         ids.update(self._state.seen.entries, _passages_in(self._state.notes), also)
         # If an entry was hidden just after the blocks were read, it is left for the next request, which sees it gone.
-        return hidden_among(self.core, ids.difference(self._entry_ids))
+        return hidden_ids(self.core, ids.difference(self._entry_ids))
 
     def _seen(self) -> Seen:
         seen = Seen(renderings(self.snapshot), self._state.seen.entries)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
+from memshelf.base.llm import ask_llm
 from memshelf.blocks.engine.core import Core
 from memshelf.blocks.model.block import escape, quote
-from memshelf.blocks.model.slow_answers import ask_llm
 from memshelf.conversations.log.message import Message
 from memshelf.conversations.request.sizes import cut, is_over
 from memshelf.language.condensing import usable_answer

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from memshelf import InputError, Memory, MemshelfError, StoreError
-from memshelf.admin.purge import Target, purge
+from memshelf.admin.purge.erasing import purge
+from memshelf.admin.purge.target import Target
 from memshelf.base.store import schema
 from memshelf.base.store.database import Store, open_store
 from memshelf.cli import main
@@ -131,7 +132,7 @@ def test_import_restores_whatever_was_exported(steps, drain_at, edited):
 
 
 def test_every_table_is_exported_or_belongs_to_one_store():
-    assert schema.tables.tables.keys() - rows.exported_tables().keys() == {"facts", "inbox"}
+    assert schema.tables.tables.keys() - set(rows.exported_tables()) == {"facts", "inbox"}
 
 
 def test_a_restored_store_searches_undoes_and_takes_new_writes(open_memory, place, tmp_path, clock, monkeypatch):
@@ -181,16 +182,16 @@ def test_an_export_shows_one_moment_while_others_write_and_drain(place, memory, 
 
 def test_a_purge_during_an_export_stops_it_and_says_why(memory, place, monkeypatch, tmp_path):
     memory.maintain()
-    read = rows._passages
+    read = rows._with_text
 
     def after_a_purge(*arguments):
         with ThreadPoolExecutor() as other:
             other.submit(purge, memory.core.store, memory.archive.location, "default", Target(tag="maison")).result()
-        monkeypatch.setattr(rows, "_passages", read)
+        monkeypatch.setattr(rows, "_with_text", read)
         return read(*arguments)
 
     monkeypatch.setattr(Store, "scrub", lambda _: None)  # which would wait for the export to end
-    monkeypatch.setattr(rows, "_passages", after_a_purge)
+    monkeypatch.setattr(rows, "_with_text", after_a_purge)
     with pytest.raises(StoreError, match="A purge or a reindex"):
         save(place, tmp_path / "backup.jsonl")
     assert "blue pot" not in save(place, tmp_path / "backup.jsonl").read_text("utf-8")
@@ -218,7 +219,7 @@ def test_the_file_is_private_and_is_never_replaced_unasked(place, memory, backup
 
 def test_a_failed_export_leaves_the_old_backup_and_no_partial_file(place, memory, backup, monkeypatch):
     before = backup.read_bytes()
-    monkeypatch.setattr(rows, "_passages", lambda *_: (_ for _ in ()).throw(OSError(28, "No space left on device")))
+    monkeypatch.setattr(rows, "_with_text", lambda *_: (_ for _ in ()).throw(OSError(28, "No space left on device")))
     with pytest.raises(MemshelfError, match="No space"):
         save(place, backup, overwrite=True)
     assert (backup.read_bytes(), list(backup.parent.glob(".*"))) == (before, [])
@@ -229,7 +230,7 @@ def test_the_llm_setting_travels_neither_out_nor_in(place, open_memory, tmp_path
     open_memory(DEFINITIONS | {"llm": llm})
     file = save(place, tmp_path / "backup.jsonl")
     assert "hunter2" not in file.read_text("utf-8")
-    edit(file, lambda lines: row(lines, "scopes", agent="default")["definitions"].update(llm=llm))
+    edit(file, lambda lines: row(lines, "owners", agent="default")["definitions"].update(llm=llm))
     import_memory(file, tmp_path / "new", edited=True)
     assert "hunter2" not in str(tables_of(tmp_path / "new"))
 
@@ -307,12 +308,12 @@ def set_first_entry(lines, index, value):
     [
         (lambda lines: set_first_entry(lines, 1, "x" * 80), "over its limit of 50"),
         (lambda lines: set_first_entry(lines, 2, "yesterday"), r"line \d+: At 2"),
-        (lambda lines: row(lines, "scopes", agent="default")["definitions"].update(context_window=50), "budget"),
-        (lambda lines: row(lines, "scopes", agent="default").update(passage_revision=1), "passage_revision"),
+        (lambda lines: row(lines, "owners", agent="default")["definitions"].update(context_window=50), "budget"),
+        (lambda lines: row(lines, "owners", agent="default").update(archive_revision=1), "archive_revision"),
         (lambda lines: row(lines, "blocks").update(header={}), "not a row of blocks"),
-        (lambda lines: row(lines, "passages").update(tags=[1]), "valid string"),
-        (lambda lines: row(lines, "passages").update(at=1e300), "not a row of passages"),
-        (lambda lines: row(lines, "passages").update(scope="agent:other"), "No row of scopes"),
+        (lambda lines: row(lines, "records").update(tags=[1]), "valid string"),
+        (lambda lines: row(lines, "records").update(at=1e300), "not a row of records"),
+        (lambda lines: row(lines, "records").update(owner="agent:other"), "No row of owners"),
         (lambda lines: lines.remove(row(lines, "messages")), "lacks message 1"),
         (lambda lines: row(lines, "messages")["body"].update(role="nobody"), "nobody"),
         (lambda lines: lines.insert(-1, row(lines, "links")), "two rows of links"),

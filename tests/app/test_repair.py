@@ -12,8 +12,7 @@ from sqlalchemy import update
 from memshelf import ConfigError, ModelError, StoreError
 from memshelf.archival.storage import lance
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.upkeep import rebuild
-from memshelf.archival.upkeep import runtime as shelf
+from memshelf.archival.upkeep import rebuild, runtime
 from memshelf.base.store import schema
 from memshelf.base.store.database import Store
 from memshelf.base.store.properties import set_property
@@ -36,7 +35,7 @@ class Hashing:
 
 
 def texts(memory):
-    shelf._shelves.clear()  # as a new process would read them
+    runtime._processes.clear()  # as a new process would read them
     return [passage.text for passage in memory.archive]
 
 
@@ -214,7 +213,7 @@ def test_a_stopped_reindex_resumes_and_the_old_embedder_serves_until_it_ends(ope
     rows = archive_of(new).using(lambda table: table.to_arrow()).to_pylist()
     assert len(rows) == 52 and not archive_of(new).spare_tables()
     for row in rows:
-        assert row["vector"] == pytest.approx(new.archive.embed([row["text"]])[0].tolist())
+        assert row["vector"] == pytest.approx(new.core.archive.embed([row["text"]])[0].tolist())
 
 
 def test_a_purge_also_clears_the_table_of_an_unfinished_reindex(open_memory, monkeypatch):

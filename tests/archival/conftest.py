@@ -1,11 +1,7 @@
-from datetime import UTC
-
 import pytest
 
-from memshelf.archival.archive import Archive
-from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
+from memshelf.archival.embedding.embedders import EmbedderSettings
 from memshelf.base.store.database import open_store
-from memshelf.base.store.owners import agent_scope, create_scope, shared_scope
 
 
 @pytest.fixture
@@ -14,24 +10,15 @@ def store(place):
 
 
 @pytest.fixture
-def open_archive(place, store, clock):
-    """Opens an agent's `Archive` on the test's store, with the real default model unless told otherwise."""
-    opened = []
+def open_archive(open_memory):
+    """Opens an agent's archive on the test's store, with the real default model unless told otherwise."""
 
-    def open_one(agent="default", *, embedder=EmbedderSettings(), shared=(), zone=UTC):  # noqa: B008
-        scopes = [agent_scope(agent), *map(shared_scope, shared)]
-        with store.write() as connection:
-            for scope in scopes:
-                create_scope(connection, scope, agent)
-        if isinstance(embedder, EmbedderSettings):
-            embedder = get_embedder(embedder)
-        options = {"location": place.get("archive"), "embedder": embedder, "clock": clock, "zone": zone}
-        opened.append(Archive(store, scopes=scopes, before_read=lambda: None, **options))
-        return opened[-1]
+    def open_one(agent="default", *, embedder=None, shared=(), zone="UTC"):
+        definitions = {"timezone": str(zone), "blocks": {"notes": {}} | {label: {"shared": True} for label in shared}}
+        choice = vars(embedder) if isinstance(embedder, EmbedderSettings) else embedder
+        return open_memory(definitions, agent=agent, embedder=choice).archive
 
-    yield open_one
-    for each in opened:
-        each.close()
+    return open_one
 
 
 @pytest.fixture

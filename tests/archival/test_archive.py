@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from memshelf.archival.embedding.embedders import EmbedderSettings
-from memshelf.archival.storage.reading import stream_passages
+from memshelf.archival.storage.lance import LanceArchive
 from memshelf.base.errors import InputError, NotFoundError
+from memshelf.transfer.backup.rows import read_rows
 
 NO_MODEL = EmbedderSettings("none")
 
@@ -84,16 +85,13 @@ def test_agents_with_like_names_touch_only_their_own(open_archive):
         archives["app"].forget(ids["apple"])
 
 
-def test_a_shared_blocks_passages_are_found_by_each_of_its_agents(open_archive, store):
-    from memshelf.archival.storage.inbox import NewPassage, add_passages
-
-    one, other = open_archive("one", shared=["team"]), open_archive("other", shared=["team"])
-    shared = NewPassage("Releases are on Friday.", block="team")
-    with store.write() as connection:
-        add_passages(connection, "shared:team", [shared], 0)
-    one.link(shared.id, one.insert("I dread releases."))
-    assert len(one.search("releases")) == 2
-    assert [(hit.id, hit.links) for hit in other.search("releases")] == [(shared.id, [])]
+def test_a_shared_blocks_passages_are_found_by_each_of_its_agents(open_memory):
+    one, other = (open_memory({"team": {"shared": True}}, agent=name) for name in ("one", "other"))
+    one.blocks["team"].insert("Releases are on Friday.")
+    [shared] = one.blocks["team"].archive("Releases").actions[0].entries
+    one.archive.link(shared.id, one.archive.insert("I dread releases."))
+    assert len(one.archive.search("releases")) == 2
+    assert [(hit.id, hit.links) for hit in other.archive.search("releases")] == [(shared.id, [])]
 
 
 def test_an_export_sees_every_passage_of_its_snapshot_while_the_inbox_drains(open_archive, store, place):
@@ -102,12 +100,12 @@ def test_an_export_sees_every_passage_of_its_snapshot_while_the_inbox_drains(ope
     archive.maintain()
     archive.insert("second")
     with store.snapshot() as connection:
-        stream = stream_passages(store, place.get("archive"), connection, ["agent:default"])
-        seen = [next(stream)]
+        stream = read_rows(connection, LanceArchive(store, place.get("archive")), ["agent:default"])
+        next(stream)
         archive.insert("third")
         archive.maintain()
-        seen += stream
-    assert [(passage.text, passage.forgotten) for _, passage in seen] == [("first", True), ("second", False)]
+        seen = [(row["text"], row["forgotten"]) for row in stream if row["table"] == "records"]
+    assert seen == [("first", True), ("second", False)]
 
 
 def test_importing_the_archive_loads_nothing_heavy():

@@ -1,10 +1,9 @@
-from datetime import UTC, date, datetime
+from datetime import date
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from memshelf.archival.embedding.embedders import EmbedderSettings
-from memshelf.archival.storage.record import Passage
 from memshelf.base.errors import InputError
 
 NO_MODEL = EmbedderSettings("none")
@@ -178,28 +177,29 @@ def test_unrelated_facts_stored_together_lend_each_other_nothing(archive):
     assert not {"answers", "words_around"} & bananas.signals.keys()
 
 
-def test_extra_passages_are_ranked_too_and_replace_their_archived_copies(archive):
-    archive.insert_many(NOTES[:5])
-    stored = archive.insert("The wifi password is tulip.")
-    now = datetime.now(UTC)
-    also = [
-        Passage(stored, "The wifi password is tulip.", [], now, block="home"),
-        Passage("e1", "Router: attic", [], now),
+def test_entries_are_ranked_with_the_archive_and_a_text_in_both_is_one_hit(open_memory):
+    memory = open_memory({"home": {}})
+    memory.archive.insert_many(NOTES[:5])
+    memory.entries.move(memory.archive.insert("The wifi password is tulip."), "home")
+    memory.blocks["home"].insert("Router: attic")
+    hits = memory.search("wifi router password")
+    assert [(hit.text, hit.block) for hit in hits[:2]] == [
+        ("The wifi password is tulip.", "home"),
+        ("Router: attic", "home"),
     ]
-    hits = archive.search("wifi router password", also=also)
-    assert [(hit.id, hit.block) for hit in hits[:2]] == [(stored, "home"), ("e1", None)]
     assert len(hits) == 7
-    assert archive.search("router", tags="absent", also=also) == []
-    also[1] = Passage("e1", "Router: cellar", [], now)
-    assert archive.search("router", also=also)[0].text == "Router: cellar"
+    assert memory.search("router", tags="absent") == []
+    memory.blocks["home"].replace("attic", "cellar")
+    assert memory.search("router")[0].text == "Router: cellar"
 
 
-def test_the_best_hit_of_each_search_is_counted_once(archive):
-    first, _ = archive.insert_many(["apples", "engines"])
-    archive.search("apples")
-    archive.search("apple")
-    assert archive.take_recalls() == {first: 2}
-    assert not archive.take_recalls()
+def test_the_best_hit_of_each_search_is_counted_once(open_memory):
+    memory = open_memory({"now": {"kind": "working"}})
+    first, _ = memory.archive.insert_many(["apples", "engines"])
+    memory.archive.search("apples")
+    memory.archive.search("apple")
+    assert memory.core.take_recalls() == {first: 2}
+    assert not memory.core.take_recalls()
 
 
 @pytest.mark.parametrize(

@@ -9,24 +9,19 @@ import pytest
 from sqlalchemy import update
 
 from memshelf.archival.embedding.embedders import EmbedderSettings
-from memshelf.archival.search import searcher as search
+from memshelf.archival.search import searcher
 from memshelf.archival.storage import cache
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.upkeep import runtime as shelf
-from memshelf.archival.upkeep import worker
+from memshelf.archival.upkeep import runtime, worker
 from memshelf.base.errors import ConfigError, StoreError
-from memshelf.base.store.schema import passages, scopes
+from memshelf.base.store.schema import owners, records
 
 NO_MODEL = EmbedderSettings("none")
 OPEN = """
 import os, sys
-from datetime import UTC
-from memshelf.archival.archive import Archive
-from memshelf.archival.embedding.embedders import EmbedderSettings, get_embedder
-from memshelf.base.clock import system_clock
-from memshelf.base.store.database import open_store
-archive = Archive(open_store(sys.argv[1]), scopes=["agent:default"], location=sys.argv[2] or None,
-                  embedder=get_embedder(EmbedderSettings()), clock=system_clock, zone=UTC, before_read=lambda: None)
+from memshelf import Memory
+memory = Memory(None, sys.argv[1], archive=sys.argv[2] or None)
+archive = memory.archive
 """
 
 
@@ -40,7 +35,7 @@ def in_another_process(place):
 
 
 def restart():
-    shelf._shelves.clear()
+    runtime._processes.clear()
 
 
 def lance_rows(store, place):
@@ -50,7 +45,7 @@ def lance_rows(store, place):
 def test_another_processs_insert_is_found_at_once_and_cost_it_no_model(archive, in_another_process):
     archive.insert("apples")
     archive.search("fruit")
-    code = "archive.insert('pears'); archive.close(); assert not {'lancedb', 'onnxruntime'} & set(sys.modules)"
+    code = "archive.insert('pears'); memory.close(); assert not {'lancedb', 'onnxruntime'} & set(sys.modules)"
     assert in_another_process(code) == 0
     assert archive.search("pears")[0].text == "pears"
     assert in_another_process("archive.insert('plums'); archive.maintain()") == 0
@@ -101,7 +96,7 @@ def test_closing_drains_only_an_overfull_inbox(open_archive, monkeypatch):
     archive = open_archive(embedder=NO_MODEL)
     for count, waiting in (300, 300), (2_100, 0):
         archive.insert_many(f"note {number}" for number in range(count))
-        archive.close()
+        archive._core.close()
         assert archive.summary().waiting == waiting
 
 
@@ -146,19 +141,19 @@ def test_a_new_epoch_drops_what_was_cached(archive, store):
     archive.maintain()
     archive.search("fruit")
     with store.write() as connection:
-        connection.execute(passages.delete().where(passages.c.id == gone))
-        connection.execute(update(scopes).values(epoch="new"))
+        connection.execute(records.delete().where(records.c.id == gone))
+        connection.execute(update(owners).values(epoch="new"))
     assert [hit.id for hit in archive.search("fruit")] == [kept]
     assert not store.folder or [file.suffix for file in (store.folder / "cache").iterdir()] == [".new"]
 
 
 def test_only_so_many_agents_indexes_stay_in_memory(open_archive, monkeypatch):
-    monkeypatch.setattr(search, "_MOST_INDEXES", 3)
+    monkeypatch.setattr(searcher, "_MOST_INDEXES", 3)
     archives = [open_archive(f"agent {number}", embedder=NO_MODEL) for number in range(6)]
     for archive in archives * 2:
         archive.insert("tea")
         assert archive.search("tea")
-    assert len(archives[0]._shelf.searcher._indexes) == 3
+    assert len(archives[0]._core.archive.runtime.searcher._indexes) == 3
 
 
 def test_a_missing_archive_is_an_error_and_not_an_empty_result(archive, store):
@@ -215,7 +210,7 @@ if not os.fork():
     archive.insert("pears")
     os._exit(len(archive) != 2)
 assert os.wait()[1] == 0
-with archive._store.snapshot():
+with memory.core.store.snapshot():
     if not os.fork():
         try:
             archive.insert("plums")

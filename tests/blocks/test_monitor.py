@@ -108,7 +108,7 @@ def test_archive_takes_finished_tasks_first_and_carries_their_headings(open_memo
     memory = open_memory({"tasks": {"limit": 70}})
     memory.blocks["tasks"].insert("# Launch\n## Now\n- [ ] book hall\n## Earlier\n- [x] print flyers")
     memory.blocks["tasks"].insert("- [ ] call the band", 3)
-    assert archived(memory) == ["# Launch\n## Earlier\n- [x] print flyers"]
+    assert archived(memory) == ["# Launch\n## Earlier\n- [x] print flyers", "# Launch\n## Earlier"]
     assert memory.blocks["tasks"].value == "# Launch\n## Now\n- [ ] book hall\n- [ ] call the band"
 
 

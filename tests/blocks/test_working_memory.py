@@ -156,7 +156,6 @@ def test_only_an_explicit_new_task_replaces_the_goal(open_memory):
     for message in "hi there", "Refund invoice 42", "thanks", "What about invoice 43?":
         task.hear(message)
     task.start("ok")
-    task.observe("ok")
     for tool, arguments in [
         ("state_update", {"fields": {"goal": "x"}}),
         ("state_update", {"fields": {"budget_remaining": 99}}),

@@ -81,8 +81,8 @@ def test_a_conversation_is_counted_and_deleted_alone_however_many_pages_it_has(o
     chat.add_many({"role": "system", "content": f"Rule {number}"} for number in range(1_200))
     memory.conversation("c2").add({"role": "user", "content": "Rule 0"})
     assert erase(memory, words="Rule") == 1_201
-    scope = memory.core.view.own
+    owner = memory.core.view.own
     with memory.core.store.write() as connection:
-        assert (count_messages(connection, [scope]), count_messages(connection, [scope], "c2")) == (1_201, 1)
-        assert delete_conversation(connection, scope, "c1") == 1_200
+        assert (count_messages(connection, [owner]), count_messages(connection, [owner], "c2")) == (1_201, 1)
+        assert delete_conversation(connection, owner, "c1") == 1_200
     assert [(each.id, each.messages) for each in memory.conversations()] == [("c2", 1)]

@@ -68,7 +68,7 @@ def draining(store, round, tell):
 def reembedding(store, round, tell):
     memories = [Memory(BLOCKS, store, embedder=embedder) for embedder in EMBEDDERS]
     for memory in memories:
-        memory.archive.embed(["Loads the model."])
+        memory.core.archive.embed(["Loads the model."])
     tell("ready")
     for memory in itertools.cycle(memories):
         memory.archive.reindex()

@@ -177,7 +177,7 @@ def test_a_fork_hook_is_installed_by_the_first_store_and_not_by_an_import(tmp_pa
         import os, sys
         hooks = []
         os.register_at_fork = lambda **_: hooks.append(sys._getframe(1).f_globals["__name__"])
-        ours = lambda: sum(name.startswith(("memshelf.base", "memshelf.archival.embedding")) for name in hooks)
+        ours = lambda: sum(name.startswith("memshelf") for name in hooks)
         from memshelf import Memory
         print(ours())
         Memory({"notes": {}}, sys.argv[1] + "/first"), Memory({"notes": {}}, sys.argv[1] + "/second")

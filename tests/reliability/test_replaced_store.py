@@ -108,7 +108,6 @@ def test_a_new_memory_sees_a_restored_store_and_writes_to_it(memory, folder, res
     assert on_disk(folder) == "one, two, first passage, second passage"
 
 
-@pytest.mark.xfail(strict=True, reason="The cache is not yet keyed by the store's generation.")
 @every_restore
 def test_an_open_memory_sees_the_blocks_of_a_restored_store(memory, folder, restore):
     spoil_and_restore(memory, folder, restore)
@@ -116,7 +115,6 @@ def test_an_open_memory_sees_the_blocks_of_a_restored_store(memory, folder, rest
     assert on_disk(folder) == "one, two, first passage"
 
 
-@pytest.mark.xfail(strict=True, reason="The cache is not yet keyed by the store's generation.")
 @every_restore
 def test_an_open_memory_searches_a_restored_store(memory, folder, restore):
     spoil_and_restore(memory, folder, restore)

@@ -14,9 +14,9 @@ from sqlalchemy import select
 
 from memshelf import Memory, MemshelfError, StoreError
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.upkeep import runtime as shelf
+from memshelf.archival.upkeep import runtime
 from memshelf.base.store.database import Store
-from memshelf.base.store.schema import scopes
+from memshelf.base.store.schema import owners
 from memshelf.cli import main
 
 pytestmark = pytest.mark.services
@@ -31,7 +31,7 @@ def write(memory, text, label="notes"):
 
 
 def as_another_worker():
-    shelf._shelves.clear()
+    runtime._processes.clear()
 
 
 def cli(place, *words):
@@ -57,7 +57,7 @@ def test_an_agent_waits_for_its_own_writers_only(open_memory):
     busy, free = open_memory(BLOCKS, agent="busy"), open_memory(BLOCKS, agent="free")
     with ThreadPoolExecutor(2) as threads:
         with busy.core.store.write() as connection:
-            connection.execute(select(scopes).filter_by(agent="busy").with_for_update())
+            connection.execute(select(owners).filter_by(agent="busy").with_for_update())
             waiting = threads.submit(write, busy, "later")
             threads.submit(lambda: (write(free, "now"), free.archive.insert("now"), free.maintain())).result(60)
             assert "later" not in busy.render() and not waiting.done()

@@ -111,8 +111,6 @@ def search(
     from memshelf.admin.terminal import new_console
     from memshelf.cli.listings import draw_hits
 
-    if explain and in_blocks:
-        raise click.UsageError("--explain is for the archive alone. Leave out --blocks.")
     words = " ".join(query)
     with where.existing() as memory, busy("Searching"):
         find = memory.search if in_blocks else memory.archive.search

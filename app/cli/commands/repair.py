@@ -34,16 +34,17 @@ def purge(
     yes: bool,
 ) -> None:
     """Erase passages or entries for good, from the blocks, the history and every file."""
-    from memshelf.admin import purge as purging
+    from memshelf.admin.purge import erasing
+    from memshelf.admin.purge.target import Target
     from memshelf.archival.upkeep.rebuild import purge_is_unfinished
     from memshelf.base.store.database import open_store
 
-    target = purging.Target(ids, tag, text, conversation, everything)
+    target = Target(ids, tag, text, conversation, everything)
     store = open_store(where.location, create=False)
     if not (was_unfinished := purge_is_unfinished(store)):
         where.require_agent()
     if dry_run or not yes:
-        planned = purging.purge(store, where.archive, where.agent, target, dry_run=True)
+        planned = erasing.purge(store, where.archive, where.agent, target, dry_run=True)
         whose = f"the agent {where.agent!r} itself, with" if everything else f"from the agent {where.agent!r}:"
         click.echo(printable(f"This would erase {whose} {planned}."))
         for example in planned.examples:
@@ -53,7 +54,7 @@ def purge(
         if planned or everything:
             click.confirm("It cannot be undone. Go on?", abort=True)
     with _progress("Rewriting the archive") as track:
-        purged = purging.purge(store, where.archive, where.agent, target, track=track)
+        purged = erasing.purge(store, where.archive, where.agent, target, track=track)
     if was_unfinished:
         click.echo("Finished an earlier purge that was cut short.")
     if purged or not was_unfinished:

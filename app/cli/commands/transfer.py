@@ -50,6 +50,7 @@ def add(where: Where, /, sources: tuple[str, ...], texts: tuple[str, ...], **opt
     Running it again adds nothing twice, and a bad file changes nothing. A lone - reads standard input.
     """
     from memshelf.base.text import check_tags
+    from memshelf.blocks.api.archive import new_passage
     from memshelf.transfer.files.adding import read_sources, store_batch
     from memshelf.transfer.files.columns import ReadOptions
 
@@ -64,7 +65,7 @@ def add(where: Where, /, sources: tuple[str, ...], texts: tuple[str, ...], **opt
     given["tags"] = check_tags(",".join(options["tags"]))
 
     with where.existing(lazy=True) if options["dry_run"] else where.open(lazy=True) as memory:
-        typed = [memory.archive.prepare(text, **given) for text in texts]
+        typed = [new_passage(memory.core, text, **given) for text in texts]
         batch = read_sources(
             memory.core, [sys.stdin.buffer if path == "-" else path for path in paths], read_options, given
         )

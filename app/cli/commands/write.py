@@ -14,7 +14,7 @@ from memshelf.cli.common import busy, json_option, main, note, print_json, say
 from memshelf.cli.location import Where, located
 
 if TYPE_CHECKING:
-    from memshelf.blocks.model.draft import Action
+    from memshelf.blocks.model.action import Action
     from memshelf.memory import Memory
 
 

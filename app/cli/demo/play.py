@@ -16,7 +16,7 @@ from memshelf.admin.terminal import hanging, plain
 from memshelf.base.clock import system_clock
 from memshelf.base.errors import MemshelfError, ModelError
 from memshelf.base.text import counted
-from memshelf.blocks.model.draft import Action
+from memshelf.blocks.model.action import Action
 from memshelf.cli.listings import draw_hits
 from memshelf.memory import Memory
 
@@ -73,7 +73,7 @@ def play(folder: Path, console: Console) -> None:
 def _load_model(memory: Memory, console: Console) -> bool:
     try:
         with console.status("Loading the embedding model, which is downloaded on first use"):
-            memory.archive.embed(["ready"])
+            memory.core.archive.embed(["ready"])
     except ModelError as error:
         console.print(plain(f"\n{error}\nThe demo goes on without it, and searches by keyword.", "yellow"))
         return False

@@ -10,24 +10,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import Connection, select
-
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.base.clock import system_clock
 from memshelf.base.errors import InputError, NotFoundError, StoreError, suggest
 from memshelf.base.store import schema
+from memshelf.base.store.access import agent_owner
 from memshelf.base.store.database import Place, Store, open_store
-from memshelf.base.store.owners import agent_scope
+from memshelf.base.store.owners import list_agents, owners_of, read_epochs
+from memshelf.base.store.statements import Transaction
+from memshelf.base.store.whole_owners import Row
 from memshelf.base.text import counted
-from memshelf.blocks.engine.snapshot import View, stored_definitions
-from memshelf.transfer.backup.rows import Row, checksum, read_rows, spell_checksum
+from memshelf.blocks.engine.snapshot import stored_view
+from memshelf.transfer.backup.rows import checksum, read_rows, spell_checksum
 from memshelf.transfer.disk import EXPORT_MARK, new_private_file
 from memshelf.transfer.reporting import Progress, located_at, some_of
 
 VERSION = 1
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
-_EPOCHS = select(schema.scopes.c.name, schema.scopes.c.epoch)
 _COMPRESSION = 4
 _TICK = 1_000  # rows between reports of progress
 
@@ -41,13 +41,13 @@ class Contents:
 
     def count(self, row: Row, progress: Progress | None = None) -> None:
         self.rows[row["table"]] += 1
-        if row["table"] == "scopes" and row["name"] == agent_scope(row["agent"]):
+        if row["table"] == "owners" and row["name"] == agent_owner(row["agent"]):
             self.agents.append(row["agent"])
         if progress and self.rows[row["table"]] % _TICK == 0:
             progress(_TICK)
 
     def __str__(self) -> str:
-        tables = ", ".join(f"{name} {count:,}" for name, count in self.rows.items() if name != "scopes")
+        tables = ", ".join(f"{name} {count:,}" for name, count in self.rows.items() if name != "owners")
         return f"{counted(len(self.agents), 'agent')} ({some_of(self.agents)}): {tables or 'nothing stored'}"
 
 
@@ -98,29 +98,27 @@ def _output(target: Place | IO[bytes], overwrite: bool) -> Iterator[IO[bytes] | 
 def _lines(store: Store, lance: LanceArchive, agents: Sequence[str] | None) -> Generator[Row, None, None]:
     count = total = 0
     with store.snapshot() as connection:
-        epochs = {row.name: row.epoch for row in connection.execute(_EPOCHS)}
-        scopes = sorted(epochs if agents is None else _of(connection, agents))
+        epochs = read_epochs(connection)
+        owners = sorted(epochs if agents is None else _readable_by(connection, agents))
         yield {EXPORT_MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
         try:
-            for row in read_rows(connection, lance, scopes):
+            for row in read_rows(connection, lance, owners):
                 yield row
                 count, total = count + 1, total + checksum(row)
         except StoreError:
             with store.read() as now:
-                if epochs.items() <= {(name, epoch) for name, epoch in now.execute(_EPOCHS)}:
+                if epochs.items() <= read_epochs(now).items():
                     raise
-            raise StoreError("A purge or a reindex changed the archive during the export. Export it again.") from None
+            raise StoreError(
+                "A purge, a move or a reindex changed the archive during the export. Export it again."
+            ) from None
     yield {"end": count, "checksum": spell_checksum(total)}
 
 
-def _of(connection: Connection, agents: Iterable[str]) -> set[str]:
-    names, owner = schema.scopes.c.name, schema.scopes.c.agent
-    scopes: set[str] = set()
+def _readable_by(connection: Transaction, agents: Iterable[str]) -> set[str]:
+    owners: set[str] = set()
     for agent in [agents] if isinstance(agents, str) else agents:
-        definitions = stored_definitions(connection, agent_scope(agent))
-        if definitions is None:
-            known = connection.scalars(select(owner).where(owner.is_not(None)).distinct())
-            raise NotFoundError(f"The store has no agent {agent!r}. {suggest(agent, known)}")
-        shared = View(agent, "", definitions).shared
-        scopes.update(connection.scalars(select(names).where((owner == agent) | names.in_(shared))))
-    return scopes
+        if (view := stored_view(connection, agent)) is None:
+            raise NotFoundError(f"The store has no agent {agent!r}. {suggest(agent, list_agents(connection))}")
+        owners.update(view.access.readable, owners_of(connection, agent))
+    return owners

@@ -13,9 +13,10 @@ from typing import IO, Any, cast
 
 from memshelf.base.errors import InputError
 from memshelf.base.store import schema
+from memshelf.base.store.whole_owners import Row
 from memshelf.transfer.backup.edited import EditedRows
 from memshelf.transfer.backup.export import VERSION, Contents
-from memshelf.transfer.backup.rows import MOST_LINE_BYTES, Row, checksum, scope_of, spell_checksum, to_stored
+from memshelf.transfer.backup.rows import MOST_LINE_BYTES, checksum, owner_of, spell_checksum, to_stored
 from memshelf.transfer.disk import EXPORT_MARK, parse_json
 from memshelf.transfer.reporting import Progress, located_at
 
@@ -36,18 +37,18 @@ class Backup:
     path: Path
     edited: bool = False
     contents: Contents = field(default_factory=Contents)
-    scopes: dict[str, Row] = field(default_factory=dict)
-    checksums: Counter[str] = field(default_factory=Counter)  # by scope
+    owners: dict[str, Row] = field(default_factory=dict)
+    checksums: Counter[str] = field(default_factory=Counter)  # by owner
 
     def check(self, progress: Progress | None = None) -> None:
         meaning = EditedRows() if self.edited else None
         for number, row in self.rows():
             with located_at(f"{self.path}, line {number:,}"):
-                stored, scope = to_stored(row), scope_of(row)
-                if row["table"] == "scopes":
-                    self.scopes[scope] = row
-                elif scope not in self.scopes:
-                    raise InputError(f"No row of scopes above this one has the name {scope!r:.80}.")
+                stored, owner = to_stored(row), owner_of(row)
+                if row["table"] == "owners":
+                    self.owners[owner] = row
+                elif owner not in self.owners:
+                    raise InputError(f"No row of owners above this one has the name {owner!r:.80}.")
                 if meaning:
                     meaning.check(row["table"], stored)
             self.contents.count(row, progress)
@@ -64,7 +65,7 @@ class Backup:
                 self._check_end(row, sums, count, next(lines, None))
                 return
             yield number, row
-            sums[scope_of(row)] += checksum(row)
+            sums[owner_of(row)] += checksum(row)
             count += 1
         raise InputError(f"{self.path} is cut short: it stops after {count:,} rows, with no end line. Export it again.")
 

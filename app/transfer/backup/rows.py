@@ -1,7 +1,4 @@
-"""The export's rows: how each SQL table's rows are read from a store, spelled as JSON, and checked on the way back.
-
-Every table with a `scope` column is covered, so a new one needs no code here.
-"""
+"""The export's rows: how each SQL table's rows are read from a store, spelled as JSON, and checked on the way back."""
 
 import hashlib
 import json
@@ -11,17 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Table, select, tuple_
-
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.reading import IN_INBOX, PAGE
-from memshelf.archival.storage.record import Facts
+from memshelf.archival.storage.record_queries import read_passages
 from memshelf.base.errors import InputError, suggest
-from memshelf.base.store import schema
+from memshelf.base.store.statements import Transaction
+from memshelf.base.store.whole_owners import Row, owned_tables, read_pages
 from memshelf.base.text import check_text
 from memshelf.blocks.definitions.validation import setting_name
-
-Row = dict[str, Any]
 
 MOST_LINE_BYTES = 256_000_000  # a block of a million one-letter entries takes about half of this
 
@@ -29,12 +22,14 @@ _unescaped = partial(json.dumps, ensure_ascii=False)
 _as_in_blocks = partial(_unescaped, separators=(",", ":"))
 # Columns that hold JSON text are written as JSON, to be readable, and stored again as their own code spells them.
 _JSON_COLUMNS: dict[str, Callable[[Any], str]] = {
-    "scopes.definitions": _as_in_blocks,
+    "owners.definitions": _as_in_blocks,
     "blocks.header": _as_in_blocks,
     "blocks.entries": _as_in_blocks,
     "history.delta": _as_in_blocks,
-    "passages.tags": json.dumps,
-    "passages.metadata": json.dumps,
+    "records.messages": json.dumps,
+    "records.headings": json.dumps,
+    "records.tags": json.dumps,
+    "records.metadata": json.dumps,
     "conversations.awaiting": json.dumps,
     "conversations.options": _unescaped,
     "conversations.frame": _unescaped,
@@ -51,36 +46,33 @@ class Field(NamedTuple):
 
 
 @cache
-def exported_tables() -> dict[str, Table]:
-    """`scopes` first. The inbox is not among them, since each passage carries its text."""
-    owned = [table for table in schema.tables.sorted_tables if "scope" in table.c and table is not schema.inbox]
-    return {table.name: table for table in [schema.scopes, *owned]}
+def exported_tables() -> list[str]:
+    """`owners` first. The inbox is not among them, since each archived record carries its text."""
+    return [name for name in owned_tables() if name != "inbox"]
 
 
 @cache
 def fields_of(name: str) -> dict[str, Field]:
+    """An epoch names one store's copy of an owner, so it does not travel."""
     fields = {
         column.name: Field(column.type.python_type, bool(column.nullable), _JSON_COLUMNS.get(f"{name}.{column.name}"))
-        for column in _columns(exported_tables()[name])
+        for column in owned_tables()[name].c
+        if column.name != "epoch"
     }
-    return fields | {"text": Field(str, False)} if name == "passages" else fields
+    return fields | {"text": Field(str, True)} if name == "records" else fields
 
 
-def scope_of(row: Row) -> str:
-    return str(row["name" if row["table"] == "scopes" else "scope"])
+def owner_of(row: Row) -> str:
+    return str(row["name" if row["table"] == "owners" else "owner"])
 
 
-def read_rows(connection: Connection, lance: LanceArchive, scopes: Sequence[str]) -> Iterator[Row]:
-    """All that the scopes hold, as it is exported. The scopes' own rows come first."""
-    for name, table in exported_tables().items():
-        owner = table.c.name if table is schema.scopes else table.c.scope
-        for scope in scopes:
-            stored = (
-                _passages(connection, lance, scope)
-                if table is schema.passages
-                else _pages(connection, table, owner == scope)
-            )
-            yield from (_spelled(name, row) for row in stored)
+def read_rows(connection: Transaction, lance: LanceArchive, owners: Sequence[str]) -> Iterator[Row]:
+    """All that the owners hold, as it is exported. The owners' own rows come first."""
+    for name in exported_tables():
+        for owner in owners:
+            for page in read_pages(connection, name, owner):
+                rows = _with_text(connection, lance, owner, page) if name == "records" else page
+                yield from (_spelled(name, row) for row in rows)
 
 
 def to_stored(row: Row) -> Row:
@@ -97,7 +89,7 @@ def to_stored(row: Row) -> Row:
 
 def without_llm(row: Row) -> Row:
     """The `llm` setting stays behind. Its URL may hold a key, and a stranger's would be sent the user's memory."""
-    if row["table"] != "scopes" or not isinstance(definitions := row["definitions"], dict):
+    if row["table"] != "owners" or not isinstance(definitions := row["definitions"], dict):
         return row
     return row | {"definitions": {key: value for key, value in definitions.items() if setting_name(key) != "llm"}}
 
@@ -111,39 +103,15 @@ def spell_checksum(total: int) -> str:
     return f"{total % 2**128:032x}"
 
 
-def _columns(table: Table) -> list[Column[Any]]:
-    """An epoch names one store's copy of a scope, so it does not travel."""
-    return [column for column in table.c if column is not schema.scopes.c.epoch]
-
-
-def _pages(connection: Connection, table: Table, condition: Any) -> Iterator[Row]:
-    """A page at a time by primary key, since PostgreSQL's driver would fetch a whole result."""
-    key = [column for column in table.primary_key if column.name != "scope"] or list(table.primary_key)
-    first = page = select(*_columns(table)).where(condition).order_by(*key).limit(PAGE)
-    while True:
-        rows = [dict(row) for row in connection.execute(page).mappings()]
-        yield from rows
-        if len(rows) < PAGE:
-            return
-        page = first.where(tuple_(*key) > tuple(rows[-1][column.name] for column in key))
-
-
-def _passages(connection: Connection, lance: LanceArchive, scope: str) -> Iterator[Row]:
-    passages, inbox = schema.passages, schema.inbox
-    ours = select(passages, inbox.c.text).select_from(passages.outerjoin(inbox, IN_INBOX))
-    ours = ours.where(passages.c.scope == scope).order_by(passages.c.position).limit(PAGE)
-    after = -1
-    while rows := [dict(row) for row in connection.execute(ours.where(passages.c.position > after)).mappings()]:
-        drained = [row for row in rows if row["text"] is None]
-        wanted = [Facts(scope, row["id"], row["position"], row["at"]) for row in drained]
-        for row, content in zip(drained, lance.contents(wanted, vectors=False), strict=True):
-            row["text"] = content.text
-        yield from rows
-        after = rows[-1]["position"]
+def _with_text(connection: Transaction, lance: LanceArchive, owner: str, rows: list[Row]) -> list[Row]:
+    """A record that is not archived has none: its blocks and their history do."""
+    listed = read_passages(connection, [owner], [row["id"] for row in rows if row["position"] is not None])
+    texts = {record.id: record.text for record in lance.with_text(listed)}
+    return [row | {"text": texts.get(row["id"])} for row in rows]
 
 
 def _spelled(name: str, stored: Row) -> Row:
-    row = {"table": name, **stored}
+    row = {"table": name, **{key: stored[key] for key in fields_of(name)}}
     for key, field in fields_of(name).items():
         if row[key] is not None and field.to_text:
             row[key] = json.loads(row[key])

@@ -5,15 +5,17 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from typing import IO, Any
 
-from sqlalchemy import select
-
-from memshelf.archival.storage.inbox import NewPassage, add_passages
+from memshelf.archival.storage.record import StoredRecord
+from memshelf.archival.storage.record_queries import read_records
+from memshelf.archival.storage.record_table import add_passages
 from memshelf.base.errors import InputError
-from memshelf.base.store.schema import passages
+from memshelf.base.store.statements import batches
 from memshelf.base.text import check_tags, counted
+from memshelf.blocks.api.archive import new_passage
 from memshelf.blocks.definitions.validation import setting_name
 from memshelf.blocks.engine.core import Core
 from memshelf.memory import Memory
@@ -42,14 +44,12 @@ FORMATS = {
 
 Source = str | os.PathLike[str] | IO[bytes]
 
-_BATCH = 2_000
-
 
 @dataclass
 class Batch:
     """Passages that have been read and checked, and what the user should know about their files."""
 
-    passages: list[NewPassage] = field(default_factory=list)
+    passages: list[StoredRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     typed: set[str] = field(default_factory=set)  # ids of those given by hand, which come back if they were hidden
 
@@ -92,28 +92,23 @@ def read_sources(core: Core, sources: Iterable[Source], options: ReadOptions, gi
 def store_batch(core: Core, batch: Batch, progress: Progress | None = None) -> Added:
     """Short transactions keep other writers going. If this is cut off, running it again adds the rest."""
     core.open()
-    new, scope = 0, core.view.own
-    for start in range(0, len(batch.passages), _BATCH):
-        some = batch.passages[start : start + _BATCH]
+    new, owner = 0, core.view.own
+    for some in batches(batch.passages):
         ids = {passage.id for passage in some}
-        query = select(passages.c.id, passages.c.tags, passages.c.forgotten, passages.c.expires)
         with core.store.write() as connection:
-            rows = connection.execute(query.where(passages.c.scope == scope, passages.c.id.in_(ids)))
-            found = {row.id: row for row in rows}
-            known = {id: row for id, row in found.items() if id not in batch.typed}
-            # A repeat only brings its new tags. What was forgotten since the last run stays forgotten.
+            found = {record.id: record for record in read_records(connection, [owner], ids)}
+            # A repeat only brings its new tags. What was forgotten or superseded since the last run stays so.
             wanted = [
-                passage if row is None else replace(passage, expires=row.expires, metadata={})
+                passage if known is None else known._replace(tags=passage.tags)
                 for passage in some
-                if (row := known.get(passage.id)) is None
-                or not (row.forgotten or set(passage.tags) <= set(json.loads(row.tags)))
+                if (known := None if passage.id in batch.typed else found.get(passage.id)) is None
+                or not (known.hidden_from == -inf or set(passage.tags) <= set(known.tags))
             ]
-            if wanted:
-                add_passages(connection, scope, wanted, core.now())
+            add_passages(connection, owner, wanted, core.now())
         new += len(ids - found.keys())
         if progress:
             progress(len(some))
-    core.archive.nudge()
+    core.archive.nudge([owner])
     return Added([passage.id for passage in batch.passages], new, batch.notes)
 
 
@@ -157,15 +152,16 @@ def _parse(source: Path | IO[bytes], options: ReadOptions, notes: list[str]) -> 
     return passages_in_rows(rows, options, notes)
 
 
-def _passage(core: Core, item: ParsedPassage, name: str, given: dict[str, Any]) -> NewPassage:
+def _passage(core: Core, item: ParsedPassage, name: str, given: dict[str, Any]) -> StoredRecord:
     arguments = given | item.arguments
     arguments["tags"] = [*item.arguments.get("tags", ()), *given.get("tags", ())]
     # The file's name is no part of the id, so that a folder can be moved and added again.
     source = {"source": name.encode(errors="replace").decode()} if name else {}
-    passage = core.archive.prepare(**arguments | {"metadata": source | arguments.get("metadata", {})})
+    passage = new_passage(core, **arguments | {"metadata": source | arguments.get("metadata", {})})
+    passage = passage._replace(file=source.get("source"))
     if not item.details:
         return passage
     identity = json.dumps(
         [passage.id, {setting_name(key): value for key, value in item.details.items()}], sort_keys=True
     )
-    return replace(passage, fixed_id=hashlib.blake2b(identity.encode(), digest_size=8).hexdigest())
+    return passage._replace(id=hashlib.blake2b(identity.encode(), digest_size=8).hexdigest())

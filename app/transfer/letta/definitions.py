@@ -6,13 +6,13 @@ from typing import Any
 
 import yaml
 
+from memshelf.archival.storage.record import StoredRecord
 from memshelf.base import limits
 from memshelf.base.errors import InputError
 from memshelf.base.text import check_text, printable
 from memshelf.blocks.definitions.loading import load_definitions
 from memshelf.blocks.definitions.settings import BlockSettings, Definitions
 from memshelf.blocks.model.block import Block
-from memshelf.blocks.model.entries import Entry
 from memshelf.blocks.model.rendering import Meter
 from memshelf.transfer.letta.agents import Letta, LettaAgent, LettaBlock
 
@@ -100,8 +100,8 @@ def _fit_budget(agent: LettaAgent, notes: list[str]) -> None:
 
 def _shown(block: LettaBlock) -> Block:
     settings = BlockSettings.checked(**_settings(block))
-    entries = (Entry("", block.value[: block.limit], 0.0),) if block.value else ()
-    return Block(block.label, settings, entries, "parked" if block.parked else "open")
+    entries = (StoredRecord("", "", text=block.value[: block.limit]),) if block.value else ()
+    return Block(block.label, "", settings, entries, "parked" if block.parked else "open")
 
 
 def _settings(block: LettaBlock) -> dict[str, Any]:

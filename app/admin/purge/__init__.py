@@ -1,0 +1,1 @@
+"""Purging: the one way in which text leaves a store for good. It is never offered to a model as a tool."""

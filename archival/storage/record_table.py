@@ -1,0 +1,154 @@
+"""Writing the `records` table. Every change to a text, wherever the text is, goes through `save_records`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from memshelf.archival.storage import inbox, links
+from memshelf.archival.storage.lance import LanceArchive
+from memshelf.archival.storage.record import ARRIVING, StoredRecord
+from memshelf.archival.storage.record_queries import COLUMNS, from_row, read_passages, read_records
+from memshelf.base.store.owners import lock_owners, renew_epochs, take_archive_revisions
+from memshelf.base.store.schema import records
+from memshelf.base.store.statements import batches, pages
+
+_INSERT = insert(records)
+_UPDATE = update(records).where(records.c.owner == bindparam("of_owner"), records.c.id == bindparam("with_id"))
+
+
+class RecordChange(NamedTuple):
+    before: StoredRecord | None
+    after: StoredRecord
+
+    @property
+    def arrives(self) -> bool:
+        """Whether it brings the record to the archive, or to another owner's. Then `after.text` is what is archived."""
+        before, after = self
+        return after.archived and not (before and before.archived and before.owner == after.owner)
+
+
+def save_records(connection: Connection, changes: Iterable[RecordChange], now: float) -> None:
+    """The caller has locked the owners, and has read each `before` since."""
+    by_owner: defaultdict[str, list[RecordChange]] = defaultdict(list)
+    changed_headings = []
+    for before, after in changes:
+        if before and before.heads and (before.lasts, before.owner) != (after.lasts, after.owner):
+            changed_headings.append((before, after.lasts and before.owner == after.owner))
+        if before and before.owner != after.owner:
+            _take_off_list(connection, before.owner, [before.id])
+            before = None
+        by_owner[after.owner].append(RecordChange(before, after))
+    for owner, theirs in by_owner.items():
+        _write(connection, owner, theirs, now)
+    for heading, is_shown in changed_headings:
+        _show_heading(connection, heading, is_shown, now)
+
+
+def add_passages(connection: Connection, owner: str, new: Sequence[StoredRecord], now: float) -> None:
+    """Store texts straight in the owner's archive. One that is there already is repeated, not added."""
+    lock_owners(connection, [owner])
+    known = {record.id: record for record in read_records(connection, [owner], [record.id for record in new])}
+    latest: dict[str, StoredRecord] = {}
+    for record in new:
+        earlier = latest.get(record.id) or known.get(record.id)
+        first = record._replace(position=ARRIVING)
+        latest[record.id] = earlier._replace(**earlier.when_repeated(record)) if earlier else first
+    save_records(connection, [RecordChange(known.get(id), record) for id, record in latest.items()], now)
+
+
+def delete_records(connection: Connection, owner: str, ids: Collection[str]) -> None:
+    """With their links. Their rows in LanceDB go at its next rebuild."""
+    _take_off_list(connection, owner, ids)
+    links.delete_dangling_links(connection, owner)
+
+
+def erase_records(connection: Connection, lance: LanceArchive, owner: str, ids: Collection[str], now: float) -> None:
+    """Delete them, and what other records have of them. Only the maintainer may call this."""
+    gone = set(ids)
+    delete_records(connection, owner, gone)
+    refers = records.c.superseded_by.is_not(None) | records.c.headings.is_not(None)
+    changes, under = [], []
+    for page in pages(connection, select(*COLUMNS).filter_by(owner=owner).where(refers), [records.c.id]):
+        for record in map(from_row, page):
+            after = record._replace(superseded_by=None) if record.superseded_by in gone else record
+            if not gone.isdisjoint(heading.id for heading in record.headings):
+                under.append(after)
+            elif after is not record:
+                changes.append(RecordChange(record, after))
+    # A text that stood under an erased heading was embedded with it, so it is archived afresh.
+    for batch in batches(under):
+        listed = read_passages(connection, [owner], [record.id for record in batch])
+        texts = {record.id: record.text for record in lance.with_text(listed)}
+        _take_off_list(connection, owner, texts)
+        for record in batch:
+            headings = tuple(heading for heading in record.headings if heading.id not in gone)
+            own_text = texts[record.id].split("\n", len(record.headings))[-1]
+            text = "\n".join([*(heading.text for heading in headings), own_text])
+            changes.append(RecordChange(None, record._replace(headings=headings, text=text)))
+    _write(connection, owner, sorted(changes, key=lambda change: change.after.position), now)
+
+
+def _take_off_list(connection: Connection, owner: str, ids: Collection[str]) -> None:
+    for batch in batches(ids):
+        connection.execute(delete(records).filter_by(owner=owner).where(records.c.id.in_(batch)))
+        inbox.remove(connection, [(owner, id) for id in batch])
+    renew_epochs(connection, [owner])  # an index in memory cannot drop a row
+
+
+def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], now: float) -> None:
+    archived = sum(after.archived for _, after in changes)
+    revision = take_archive_revisions(connection, owner, archived) - 1 if archived else 0
+    added, arrived, changed, texts = [], [], [], []
+    for change in changes:
+        before, after = change
+        revision += after.archived
+        row = _to_row(after) | {"revision": revision if after.archived else None}
+        if arrives := change.arrives:
+            texts.append(after)
+        if before is None:
+            added.append(row | {"owner": owner, "id": after.id, "position": revision if arrives else None})
+        elif arrives:
+            arrived.append(row | {"of_owner": owner, "with_id": after.id, "position": revision})
+        else:
+            changed.append(row | {"of_owner": owner, "with_id": after.id})
+    for statement, rows in (_INSERT, added), (_UPDATE, arrived), (_UPDATE, changed):
+        if rows:
+            connection.execute(statement, rows)
+    inbox.add(connection, texts, now)
+
+
+def _show_heading(connection: Connection, heading: StoredRecord, is_shown: bool, now: float) -> None:
+    """Hide the heading in the texts that were archived under it, or show it there again."""
+    query = select(*COLUMNS).filter_by(owner=heading.owner).where(records.c.headings.contains(f'"{heading.id}"'))
+    changes = []
+    for record in map(from_row, connection.execute(query).all()):
+        headings = [each._replace(shown=is_shown) if each.id == heading.id else each for each in record.headings]
+        changes.append(RecordChange(record, record._replace(headings=tuple(headings))))
+    _write(connection, heading.owner, changes, now)
+
+
+def _to_row(record: StoredRecord) -> dict[str, Any]:
+    """Every column but the key and the archive's counters."""
+    return {
+        "at": record.at,
+        "author": record.author,
+        "role": record.role,
+        "block": record.block,
+        "conversation": record.conversation,
+        "file": record.file,
+        "messages": json.dumps(record.messages) if record.messages else None,
+        "headings": json.dumps([each._asdict() for each in record.headings]) if record.headings else None,
+        "heads": record.heads,
+        "tags": json.dumps(record.tags) if record.tags else "[]",
+        "metadata": record.metadata,
+        "importance": record.importance,
+        "expires": record.expires,
+        "forgotten": record.forgotten,
+        "superseded": record.superseded,
+        "superseded_by": record.superseded_by,
+        "uses": record.uses,
+        "recalled": record.recalled,
+    }

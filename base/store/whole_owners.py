@@ -1,0 +1,56 @@
+"""All that some owners have, in every table at once: for an export, a restore, or the purge of a whole agent.
+
+Every table with an `owner` column is covered, so a new one needs no code here.
+"""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Table, delete, select
+from sqlalchemy.exc import DataError, IntegrityError
+
+from memshelf.base.errors import InputError
+from memshelf.base.store import schema
+from memshelf.base.store.statements import pages
+
+Row = dict[str, Any]
+
+
+@cache
+def owned_tables() -> dict[str, Table]:
+    """By name, with `owners` first."""
+    return {
+        table.name: table for table in [schema.owners, *schema.tables.sorted_tables] if _owner_column(table) is not None
+    }
+
+
+def read_pages(connection: Connection, name: str, owner: str) -> Iterator[list[Row]]:
+    """The owner's rows of one table. Archived records come in order of arrival, after the others."""
+    table = owned_tables()[name]
+    query = select(table).where(_owner_column(table) == owner)
+    key = [column for column in table.primary_key if column.name != "owner"]
+    parts = [(query, key)]
+    if table is schema.records:
+        position = table.c.position
+        parts = [(query.where(position.is_(None)), key), (query.where(position.is_not(None)), [position])]
+    for part, order in parts:
+        yield from ([row._asdict() for row in page] for page in pages(connection, part, order))
+
+
+def insert_rows(connection: Connection, name: str, rows: list[Row]) -> None:
+    try:
+        connection.execute(owned_tables()[name].insert(), rows)
+    except IntegrityError:
+        raise InputError(f"It has two rows of {name} with one key, or the store has just gained one of them.") from None
+    except DataError:
+        raise InputError(f"It has a value that is too large for {name}.") from None
+
+
+def delete_owners(connection: Connection, owners: Collection[str]) -> None:
+    for table in reversed(owned_tables().values()):
+        connection.execute(delete(table).where(_owner_column(table).in_(owners)))
+
+
+def _owner_column(table: Table) -> Any:
+    return table.c.name if table is schema.owners else table.c.get("owner")

@@ -1,0 +1,1 @@
+"""How blocks and their history are stored."""
