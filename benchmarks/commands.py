@@ -14,7 +14,7 @@ from measuring import print_table
 from sqlalchemy import insert, select, update
 
 from memshelf import Memory
-from memshelf.base.store.schema import history, scopes
+from memshelf.base.store.schema import history, owners
 
 RUNS = 5
 COMMANDS = [
@@ -46,7 +46,7 @@ def lengthen_history(folder: Path, changes: int) -> None:
             earlier = (rounds - 1 - turn) * seconds
             again = [row | {"revision": row["revision"] + turn * revisions, "at": row["at"] - earlier} for row in rows]
             connection.execute(insert(history), again)
-        connection.execute(update(scopes).values(revision=rounds * revisions))
+        connection.execute(update(owners).values(revision=rounds * revisions))
 
 
 def main() -> None:

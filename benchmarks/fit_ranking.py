@@ -21,7 +21,7 @@ from memshelf.archival.search.pool import Pool
 from memshelf.archival.search.query import read_query
 from memshelf.archival.search.ranking import FITTED, WEIGHTS
 from memshelf.archival.search.signals import complete_signals, read_signals
-from memshelf.archival.storage.record import Content, Facts
+from memshelf.archival.storage.record import Content, StoredRecord
 from memshelf.language.terms import terms
 
 UNDATED = datetime(2025, 1, 1, tzinfo=UTC)
@@ -58,7 +58,7 @@ class Remembering(OnnxModel):
         pool = Pool(width)
         pool.add(
             (
-                Facts("corpus", str(row), row, passage.get("at", UNDATED).timestamp(), passage.get("author")),
+                StoredRecord("corpus", str(row), row, passage.get("at", UNDATED).timestamp(), passage.get("author")),
                 Content(passage["text"], " ".join(terms(passage["text"])), vectors[row]),
             )
             for row, passage in enumerate(corpus.passages)

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from memshelf.base.store.statements import Transaction
 from memshelf.conversations.log import conversations, inserts, messages, prunings
-from memshelf.conversations.log.conversations import Transaction
 from memshelf.conversations.log.message import Json
 from memshelf.conversations.log.messages import StoredMessage
 from memshelf.conversations.log.state import Seen

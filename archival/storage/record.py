@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any, Literal, NamedTuple
 
@@ -92,11 +93,7 @@ class StoredRecord(NamedTuple):
     @property
     def shown_text(self) -> str:
         """The text, less the headings that are hidden."""
-        hidden = {heading.text for heading in self.headings if not heading.shown}
-        if not hidden:
-            return self.text
-        *first_lines, rest = self.text.split("\n", len(self.headings))
-        return "\n".join([*(line for line in first_lines if line.strip() not in hidden), rest])
+        return without_headings(self.text, self.headings, [each for each in self.headings if not each.shown])
 
     def state(self, now: float) -> State:
         if self.forgotten:
@@ -138,6 +135,15 @@ class Content(NamedTuple):
     text: str
     words: str  # its terms, with spaces between them
     vectors: bytes | memoryview  # float32, one vector for each chunk; empty with no embedder
+
+
+def without_headings(text: str, headings: Sequence[Heading], unwanted: Iterable[Heading]) -> str:
+    """`text` is a record's, as the archive or a block has it. Only its first lines can be its headings."""
+    titles = {heading.text for heading in unwanted}
+    if not titles:
+        return text
+    *first_lines, rest = text.split("\n", len(headings))
+    return "\n".join([*(line for line in first_lines if line.strip() not in titles), rest])
 
 
 def random_id() -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, Text, bindparam, func, literal, select
 
 from memshelf.archival.storage.filters import Filter
-from memshelf.archival.storage.record import ROW_FIELDS, Heading, StoredRecord
+from memshelf.archival.storage.record import ROW_FIELDS, Heading, Key, StoredRecord
 from memshelf.base.store.schema import HIDEABLE, inbox, records
 from memshelf.base.store.statements import Reader, batches, pages
 
@@ -101,6 +101,10 @@ def unarchived(reader: Reader, owner: str) -> Iterator[StoredRecord]:
     """The owner's records that are in a block or its history, and nowhere else."""
     for rows in pages(reader, _ROWS.where(records.c.owner == owner, ~_ARCHIVED), [records.c.id]):
         yield from map(from_row, rows)
+
+
+def all_keys(connection: Connection, owner: str) -> list[Key]:
+    return [(owner, id) for id in connection.scalars(select(records.c.id).filter_by(owner=owner))]
 
 
 def drained(reader: Reader) -> Iterator[StoredRecord]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from memshelf.archival.storage import inbox, links
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.record import ARRIVING, StoredRecord
+from memshelf.archival.storage.record import ARRIVING, StoredRecord, without_headings
 from memshelf.archival.storage.record_queries import COLUMNS, from_row, read_passages, read_records
 from memshelf.base.store.owners import lock_owners, renew_epochs, take_archive_revisions
 from memshelf.base.store.schema import records
@@ -85,8 +85,7 @@ def erase_records(connection: Connection, lance: LanceArchive, owner: str, ids: 
         _take_off_list(connection, owner, texts)
         for record in batch:
             headings = tuple(heading for heading in record.headings if heading.id not in gone)
-            own_text = texts[record.id].split("\n", len(record.headings))[-1]
-            text = "\n".join([*(heading.text for heading in headings), own_text])
+            text = without_headings(texts[record.id], record.headings, set(record.headings).difference(headings))
             changes.append(RecordChange(None, record._replace(headings=headings, text=text)))
     _write(connection, owner, sorted(changes, key=lambda change: change.after.position), now)
 

@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import repeat
 from math import inf
 
-from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
 from memshelf.base.store.statements import Transaction
 from memshelf.blocks.engine.storage.block_table import read_blocks, save_block
 from memshelf.blocks.engine.storage.delta import Delta, Effect, Placed
@@ -39,8 +41,18 @@ class Erasure:
     """What to take out."""
 
     gone: Collection[Key]
+    headings: Mapping[Key, Sequence[Heading]] = field(default_factory=dict)  # which a recalled entry starts with
     reworded: Mapping[str, str] = field(default_factory=dict)  # what is left of entries that lose only a part, by text
     holds_words: Callable[[object], bool] = lambda _: False  # for descriptions, and attributes that were changed
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return {id for _, id in self.gone}
+
+    def text_left(self, entry: StoredRecord) -> str:
+        headings = self.headings.get(entry.key, ())
+        erased = [heading for heading in headings if (entry.owner, heading.id) in self.gone]
+        return without_headings(self.reworded.get(entry.text, entry.text), headings, erased)
 
 
 def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
@@ -50,7 +62,7 @@ def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
     return list(found.values())
 
 
-def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure, gone_ids: Collection[str]) -> bool:
+def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure) -> bool:
     """Returns whether it changed anything. The caller has locked the owner, and gives it a new epoch."""
     block, revision = history.block, history.rows[-1].revision if history.rows else 0
     if is_changed := erasure.holds_words(block.settings.description):
@@ -59,13 +71,13 @@ def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure,
     if is_changed := is_changed or entries != block.entries:
         save_block(connection, replace(block, entries=entries), revision)
 
-    gone_here = {entry.id for entry, _ in history.entries() if entry.key in erasure.gone}
-    # Places are only worked out, which takes each version of the block, if some entry is gone.
-    versions = history.versions() if gone_here else iter(tuple, None)
+    # To work out the new places takes every version of the block, and is only needed if some entry is gone.
+    has_gaps = any(entry.key in erasure.gone for entry, _ in history.entries())
+    versions = history.versions() if has_gaps else repeat(())
     after = next(versions)
     for row in reversed(history.rows):
         before = next(versions)
-        delta = _erased(row.delta, before, after, erasure, gone_ids)
+        delta = _erased(row.delta, before, after, erasure)
         if delta != row.delta:
             is_changed = True
             if delta.changes_block or delta.actions:
@@ -81,12 +93,11 @@ def _erased(
     before: Sequence[StoredRecord],
     after: Sequence[StoredRecord],
     erasure: Erasure,
-    gone_ids: Collection[str],
 ) -> Delta:
     staying = {entry.id for _, entry in (*delta.removed, *delta.added) if entry.key not in erasure.gone}
     actions = []
     for action in delta.actions:
-        ids = [id for id in action["ids"] if id in staying or id not in gone_ids]
+        ids = [id for id in action["ids"] if id in staying or id not in erasure.ids]
         if ids or not action["ids"]:
             actions.append(action | {"ids": ids})
     return delta._replace(
@@ -94,7 +105,7 @@ def _erased(
         added=_left(delta.added, after, erasure),
         actions=actions,
         effects=[
-            _without_ids(effect, gone_ids)
+            _without_ids(effect, erasure.ids)
             for effect in delta.effects
             if (effect.owner, effect.id) not in erasure.gone
             and not erasure.holds_words([list(side.values()) for side in (effect.before, effect.after) if side])
@@ -114,7 +125,7 @@ def _left(side: list[Placed], among: Sequence[StoredRecord], erasure: Erasure) -
     """The entries that stay, with the places that they would have had if the erased ones had never been."""
     gaps = [index for index, entry in enumerate(among) if entry.key in erasure.gone] if side else []
     return [
-        (index - bisect_left(gaps, index), entry._replace(text=erasure.reworded.get(entry.text, entry.text)))
+        (index - bisect_left(gaps, index), entry._replace(text=erasure.text_left(entry)))
         for index, entry in side
         if entry.key not in erasure.gone
     ]

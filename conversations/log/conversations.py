@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -13,8 +13,6 @@ from memshelf.base.store.statements import pages
 from memshelf.conversations.log import inserts, prunings
 from memshelf.conversations.log.message import Json
 from memshelf.conversations.log.state import Frame, Options, Pruning, Seen, State
-
-Transaction: TypeAlias = Connection  # for callers that only pass one on
 
 _PAGE = 200  # a row holds a system prompt and the blocks
 

@@ -215,7 +215,7 @@ def test_search_filters_explains_forgets_and_restores():
     assert found() == {new}
     run("restore", old)
     assert found() == {old, new}
-    assert "No passage has the id" in run("forget", "nope", code=1).stderr
+    assert "No passage or entry has the id" in run("forget", "nope", code=1).stderr
 
 
 def test_history_says_where_text_went_and_undo_takes_it_back():

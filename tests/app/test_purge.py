@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -330,3 +331,127 @@ def test_words_go_from_escaped_json_and_from_a_remembered_system_prompt(open_mem
     assert memory.purge(text=f"Zoë {WORD}").passages == 1
     assert not traces(memory)
     assert WORD not in str(chat.request())
+
+
+@pytest.mark.parametrize(
+    ("words", "gone", "staying"),
+    [
+        ("Ann", ["Ann is her sister.", "It is ANN's.", "(ann)"], ["Ada cannot come.", "The annual report", "Anna"]),
+        ("4111", ["Card 4111-1111"], ["Order 41112", "A4111"]),
+        ("José Müller", [unicodedata.normalize("NFD", "José  Müller owes rent"), "JOSÉ MÜLLER"], ["José Müllerin"]),
+        ("राम", ["राम घर गया"], ["रामा घर गई"]),
+        ("张伟", ["我和张伟开会"], ["张先生很伟大"]),
+    ],
+)
+def test_only_whole_words_are_purged(open_memory, words, gone, staying):
+    memory = open_memory(BLOCKS)
+    memory.blocks["notes"].insert("\n".join([*gone, *staying]), pinned=True)
+    memory.archive.insert_many([*gone, *staying])
+    memory.purge(text=words)
+    assert memory.blocks["notes"].value.split("\n") == [passage.text for passage in memory.archive] == staying
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_words_that_span_entries_all_go(open_memory, traces, archived):
+    memory, address = open_memory(BLOCKS), f"Ada Lovelace\n12 {WORD} Street\nLondon"
+    write(memory, "notes", f"Likes tea.\n{address}\nLondon is large.")
+    if archived:
+        memory.blocks["notes"].clear()
+    memory.purge(text=address)
+    assert traces(memory) == traces(memory, "Lovelace") == set()
+    assert sorted(hit.text for hit in memory.search("tea London")) == ["Likes tea.", "London is large."]
+
+
+def test_words_go_from_metadata_keys_and_from_tags_that_were_changed(open_memory, traces):
+    memory = open_memory(BLOCKS)
+    memory.archive.insert("A note", metadata={f"{WORD}@example.com": "owner"})
+    memory.blocks["notes"].insert("Likes tea.", tags=[WORD])
+    memory.entries.update(memory.blocks["notes"].entries[0].id, tags=["drinks"])
+    memory.purge(text=WORD)
+    assert (traces(memory), memory.blocks["notes"].value) == (set(), "Likes tea.")
+
+
+def test_a_text_goes_with_its_earlier_versions(open_memory, traces):
+    memory = open_memory(BLOCKS)
+    write(memory, "notes", f"Likes tea.\nCard {WORD} exp 03/27")
+    memory.blocks["notes"].replace("03/27", "03/29")
+    memory.blocks["notes"].archive("Card")
+    latest = memory.entries.update(memory.search("card")[0].id, "The card was cancelled.")
+    memory.maintain()
+    memory.purge(latest)
+    assert (traces(memory), memory.blocks["notes"].value) == (set(), "Likes tea.")
+
+
+def test_a_purged_heading_leaves_the_texts_that_were_archived_under_it(open_memory, traces):
+    memory = open_memory(BLOCKS)
+    write(memory, "notes", f"# Friends\n## {WORD}\nLikes tea.\nKeeps bees.")
+    memory.blocks["notes"].archive("tea")
+    memory.maintain()
+    memory.recall("tea")
+    memory.purge(text=WORD)
+    assert traces(memory) == set()
+    assert [hit.text for hit in memory.archive.search("tea")] == ["# Friends\nLikes tea."]
+    assert "Likes tea." in memory.blocks["now"].value and memory.doctor() == []
+
+
+def test_a_conversation_that_quotes_a_line_takes_its_copies_and_not_the_original(open_memory, clock):
+    lines = ["Refunds over $500 need a manager.", "I am Sam, the assistant of Acme.", "Ada has a severe nut allergy."]
+    blocks = {"team": {"shared": True}, "persona": {"value": lines[1]}, "notes": {}}
+    memory = open_memory({"embedder": "none", "blocks": blocks})
+    write(memory, "team", lines[0])
+    write(memory, "notes", lines[2])
+    chat = memory.conversation("c1")
+    chat.add([{"role": "user", "content": SECRET}, *({"role": "assistant", "content": line} for line in lines)])
+    clock.advance(seconds=1)
+    write(memory, "notes", SECRET)
+    assert memory.purge(conversation="c1").messages == 4
+    assert [block.value for block in memory.blocks.values()] == lines
+
+
+def note_in_a_call(memory, text):
+    function = {"name": "memory_insert", "arguments": json.dumps({"label": "now", "new_string": text})}
+    reply = {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+    chat = memory.conversation("c1")
+    chat.add([{"role": "user", "content": "Note my flight"}, reply])
+    chat.add(chat.run_tools(reply))
+    return chat
+
+
+def test_a_purge_in_one_teams_block_leaves_other_teams_and_private_text_alone(open_memory):
+    ada, bob = open_memory(TEAM, agent="ada"), open_memory(TEAM, agent="bob")
+    rival = open_memory({"embedder": "none", "blocks": {"rivals": {"shared": True}, "now": {}}}, agent="rival")
+    rivals_chat, bobs_chat = note_in_a_call(rival, "Flight AZ203"), note_in_a_call(bob, "Flight BA117")
+    log = list(rivals_chat)
+    [id] = {memory.archive.insert(SECRET) for memory in (ada, bob, rival)}
+    ada.entries.move(id, "team")
+    ada.purge(id)
+    assert (ada.search("vault"), bob.blocks["team"].value) == ([], "")
+    assert bob.archive.get(id).text == rival.archive.get(id).text == SECRET
+    assert list(rivals_chat) == log and "BA117" in str(list(bobs_chat))
+
+
+def test_shared_text_goes_from_an_agent_that_no_longer_has_the_block(open_memory, traces):
+    one, other = open_memory(TEAM, agent="one"), open_memory(TEAM, agent="other")
+    write(other, "now", SECRET)
+    other.entries.move(id := other.blocks["now"].entries[0].id, "team")
+    other.blocks["team"].clear()
+    other.archive.link(other.recall("vault")[0].id, other.archive.insert("Mine."))
+    open_memory(BLOCKS, agent="other")
+    one.purge(id)
+    assert traces(one) == traces(one, id) == set()
+
+
+def test_a_read_only_agent_purges_its_own_text_and_is_told_what_stays(open_memory):
+    write(open_memory(TEAM, agent="ada"), "team", SECRET)
+    bob = open_memory({"embedder": "none", "blocks": {"team": {"shared": True, "read_only": True}}}, agent="bob")
+    bob.archive.insert(f"I know {WORD}.")
+    assert str(bob.purge(text=WORD)).endswith("but not 1 read-only shared text")
+    assert [hit.text for hit in bob.search(WORD)] == [SECRET]
+
+
+def test_deep_json_and_chained_escapes_do_not_stop_a_purge(open_memory, traces):
+    memory = open_memory({"embedder": "none", "blocks": {"notes": {}}})
+    write(memory, "notes", deep := '{"a":' + "[" * 600 + "]" * 600 + "}")
+    memory.archive.insert_many([SECRET, '"\\' + "u005c" * 1_100])
+    memory.purge(text=WORD)
+    assert (traces(memory), memory.blocks["notes"].value, len(memory.archive)) == (set(), deep, 1)

@@ -157,7 +157,7 @@ def test_a_damaged_sqlite_index_is_rebuilt_and_a_ruined_file_is_named(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     database = sqlite3.connect(tmp_path / "memory.db", isolation_level=None)
     database.execute("PRAGMA writable_schema=ON")
-    database.execute("UPDATE sqlite_master SET sql=replace(sql, 'position)', 'at)') WHERE name='passages_by_position'")
+    database.execute("UPDATE sqlite_master SET sql=replace(sql, 'position)', 'at)') WHERE name='records_by_position'")
     database.close()
     result = run({"store": tmp_path}, "doctor")
     assert result.exit_code == 0 and "rebuild its indexes" in result.output

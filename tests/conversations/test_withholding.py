@@ -161,7 +161,7 @@ def test_finding_that_nothing_is_hidden_takes_one_query(roomy, api):
     with memory.core.store.read() as connection:
         event.listen(connection.engine, "before_cursor_execute", lambda *details: statements.append(details[2]))
     chat.request()
-    assert sum("FROM passages" in statement for statement in statements) == 1
+    assert sum("FROM records" in statement for statement in statements) == 1
 
 
 def test_a_state_that_was_stored_without_the_ids_of_entries_keeps_its_prefix(roomy, api):

@@ -12,8 +12,8 @@ from memshelf.admin.purge.target import Purged, Target
 from memshelf.archival.storage.draining import EMBEDDER_PROPERTY
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.storage.links import delete_dangling_links
-from memshelf.archival.storage.record import Key
-from memshelf.archival.storage.record_queries import count_passages, read_records
+from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.archival.storage.record_queries import all_keys, count_passages, read_records
 from memshelf.archival.storage.record_table import erase_records
 from memshelf.archival.upkeep.rebuild import PURGE_PROPERTY, Track, finish_purge, purge_is_unfinished
 from memshelf.base.errors import NotFoundError
@@ -61,13 +61,13 @@ class _Purge:
                 raise NotFoundError(f"The store at {self._store.name} has no agent {self._agent!r}.")
             self._lock(connection, [*owners, *shared])
             owners = owners_of(connection, self._agent)
-            entries = {entry.key for history in _histories(connection, owners) for entry, _ in history.entries()}
+            entries = _entry_keys(_histories(connection, owners))
             purged = Purged(count_passages(connection, owners), len(entries), count_messages(connection, owners))
             if not self._dry_run:
                 _begin_purge(connection)
-                kept = set(filter(is_shared, owners))  # others may once have recalled some of their text
-                self._erase_from_sharers(connection, kept, lambda key: key[0] in kept, lambda _: False)
+                kept = Erasure({key for owner in filter(is_shared, owners) for key in all_keys(connection, owner)})
                 delete_owners(connection, owners)
+                self._erase_from_sharers(connection, kept, lambda _: False)
                 for owner in shared:
                     self._erase_name(connection, owner)
         return purged
@@ -87,75 +87,67 @@ class _Purge:
     def _erase(self, connection: Transaction, view: View, histories: list[BlockHistory], chosen: Selection) -> Purged:
         chosen.read_blocks(histories, is_retry=self._is_retry)
         keys = {key for key in chosen.texts if view.access.may_write(key[0])}
-        stored = [
-            each
-            for owner, ids in _by_owner(keys | chosen.reworded_keys)
-            for each in read_records(connection, [owner], ids)
-        ]
         # The archive's copy of a task state cannot lose a field, so it goes whole.
-        records = [record for record in stored if record.archived or record.key in keys]
-        ids, is_copy = {id for _, id in chosen.texts}, chosen.is_copy
-        gone = {*chosen.texts, *_strays(connection, histories, ids)}
-        entries = {entry.key for history in histories for entry, _ in history.entries()} & (gone | chosen.reworded_keys)
-        holds_words = chosen.words.found_within if self._target.text else None
-
-        conversation = self._target.conversation
-
-        def erase_messages(*, dry_run: bool) -> int:
-            return erase_copies(
-                connection,
-                self._own,
-                passage_ids=ids,
-                holds_words=holds_words,
-                is_copy=is_copy,
-                dry_run=dry_run,
-                except_in=conversation,
-            )
-
-        in_conversation = 0 if conversation is None else count_messages(connection, [self._own], conversation)
-        purged = Purged(sum(record.archived for record in records), len(entries), 0, read_only=len(chosen.read_only))
+        records = [
+            each for each in _records(connection, keys | chosen.reworded_keys) if each.archived or each.key in keys
+        ]
+        erasure = Erasure(
+            {*chosen.texts, *_strays(connection, histories, chosen.texts)},
+            chosen.headings,
+            chosen.reworded,
+            chosen.words.found_within,
+        )
+        purged = Purged(
+            passages=sum(record.archived for record in records),
+            entries=len(_entry_keys(histories) & {*erasure.gone, *chosen.reworded_keys}),
+            messages=self._erase_messages(connection, chosen, dry_run=True),
+            read_only=len(chosen.read_only),
+        )
         if self._dry_run:
-            examples = islice(dict.fromkeys(filter(None, map(excerpt, chosen.texts.values()))), _EXAMPLES)
-            return replace(purged, messages=in_conversation + erase_messages(dry_run=True), examples=list(examples))
+            examples = dict.fromkeys(filter(None, map(excerpt, chosen.texts.values())))
+            return replace(purged, examples=list(islice(examples, _EXAMPLES)))
 
-        if conversation is not None:
-            delete_conversation(connection, self._own, conversation)
-        erasure = Erasure(gone, chosen.reworded, chosen.words.found_within)
         writable = [history for history in histories if history.block.owner not in view.access.read_only]
-        changed = {history.block.owner for history in writable if erase_from(connection, history, erasure, ids)}
-        if not (changed or records or in_conversation or erase_messages(dry_run=True)):
-            return purged
-        _begin_purge(connection)
-        purged = replace(purged, messages=in_conversation + erase_messages(dry_run=False))
-        for owner, owned in _by_owner({record.key for record in records}):
-            erase_records(connection, self._lance, owner, owned, time())
-        shared = {key for key in keys if is_shared(key[0])}
-        self._erase_from_sharers(connection, {owner for owner, _ in shared}, shared.__contains__, is_copy)
-        renew_epochs(connection, {self._own, *changed})
+        changed = {history.block.owner for history in writable if erase_from(connection, history, erasure)}
+        if changed or records or purged:
+            _begin_purge(connection)
+            self._erase_messages(connection, chosen, dry_run=False)
+            for owner, ids in _by_owner({record.key for record in records}):
+                erase_records(connection, self._lance, owner, ids, time())
+            shared = Erasure({key for key in keys if is_shared(key[0])}, chosen.headings)
+            self._erase_from_sharers(connection, shared, chosen.is_copy)
+            renew_epochs(connection, {self._own, *changed})
         return purged
 
-    def _erase_from_sharers(
-        self,
-        connection: Transaction,
-        shared: Collection[str],
-        is_gone: Callable[[Key], bool],
-        is_copy: Callable[[str], bool],
-    ) -> None:
-        """Agents that have these shared owners, or had, may have their text in blocks, links and conversations."""
-        for agent in sharers_of(connection, shared):
-            owners = [owner for owner in owners_of(connection, agent) if not is_shared(owner)]
+    def _erase_messages(self, connection: Transaction, chosen: Selection, *, dry_run: bool) -> int:
+        """Returns how many there are."""
+        conversation, count = self._target.conversation, 0
+        if conversation is not None:
+            count = count_messages(connection, [self._own], conversation)
+            if not dry_run:
+                delete_conversation(connection, self._own, conversation)
+        return count + erase_copies(
+            connection,
+            self._own,
+            passage_ids={id for _, id in chosen.texts},
+            holds_words=chosen.words.found_within if self._target.text else None,
+            is_copy=chosen.is_copy,
+            dry_run=dry_run,
+            except_in=conversation,
+        )
+
+    def _erase_from_sharers(self, connection: Transaction, shared: Erasure, is_copy: Callable[[str], bool]) -> None:
+        """The agents that have a shared owner, or once had, may have its text in blocks, links and conversations."""
+        for agent in sharers_of(connection, {owner for owner, _ in shared.gone}):
+            own, owners = agent_owner(agent), [each for each in owners_of(connection, agent) if not is_shared(each)]
             self._lock(connection, owners)
             histories = _histories(connection, owners)
-            keys = {entry.key for history in histories for entry, _ in history.entries()}
-            ids = {id for _, id in keys if any(is_gone((owner, id)) for owner in shared)}
-            gone = {*filter(is_gone, keys), *_strays(connection, histories, ids)}
+            erasure = replace(shared, gone={*shared.gone, *_strays(connection, histories, shared.gone)})
             for history in histories:
-                erase_from(connection, history, Erasure(gone), {id for _, id in gone})
+                erase_from(connection, history, erasure)
             if agent != self._agent:
-                erase_copies(
-                    connection, agent_owner(agent), passage_ids=(), holds_words=None, is_copy=is_copy, dry_run=False
-                )
-            delete_dangling_links(connection, agent_owner(agent))
+                erase_copies(connection, own, passage_ids=erasure.ids, holds_words=None, is_copy=is_copy, dry_run=False)
+            delete_dangling_links(connection, own)
             renew_epochs(connection, owners)
 
     def _erase_name(self, connection: Transaction, shared: str) -> None:
@@ -179,12 +171,19 @@ def _histories(connection: Transaction, owners: Collection[str]) -> list[BlockHi
     return [history for owner in owners for history in read_histories(connection, owner)]
 
 
-def _strays(connection: Transaction, histories: list[BlockHistory], ids: Collection[str]) -> set[Key]:
+def _entry_keys(histories: list[BlockHistory]) -> set[Key]:
+    return {entry.key for history in histories for entry, _ in history.entries()}
+
+
+def _strays(connection: Transaction, histories: list[BlockHistory], gone: Collection[Key]) -> set[Key]:
     """The keys that these texts had before they changed owner, and that a history still names them by."""
-    keys = {entry.key for history in histories for entry, _ in history.entries() if entry.id in ids}
-    return keys - {
-        record.key for owner, owned in _by_owner(keys) for record in read_records(connection, [owner], owned)
-    }
+    ids = {id for _, id in gone}
+    keys = {key for key in _entry_keys(histories) if key[1] in ids}
+    return keys - {record.key for record in _records(connection, keys)}
+
+
+def _records(connection: Transaction, keys: Collection[Key]) -> list[StoredRecord]:
+    return [record for owner, ids in _by_owner(keys) for record in read_records(connection, [owner], ids)]
 
 
 def _by_owner(keys: Collection[Key]) -> list[tuple[str, list[str]]]:

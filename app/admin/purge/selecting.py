@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from memshelf.admin.purge.target import Target
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.record import Key, StoredRecord
+from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
 from memshelf.archival.storage.record_queries import passage_pages, unarchived
 from memshelf.base.errors import InputError, NotFoundError
 from memshelf.base.store.database import Store
@@ -53,6 +53,7 @@ class Selection:
         self.texts: dict[Key, str] = {}  # of all that is erased; only the start, unless it was named
         self.reworded: dict[str, str] = {}  # what is left of task states, by their text
         self.reworded_keys: set[Key] = set()
+        self.headings: dict[Key, Sequence[Heading]] = {}  # of the records that have any
         self.read_only: set[Key] = set()  # what matches, and is not this agent's to erase
         self._named: dict[Key, StoredRecord] = {}  # by id or by tag
         self._earlier: set[Key] = set()  # their earlier versions
@@ -62,7 +63,8 @@ class Selection:
     def read_archives(self, store: Store, lance: LanceArchive) -> None:
         """This may read all the agent's text, so it runs before the transaction and holds up no writer."""
         target, ids = self._target, set(self._target.ids)
-        said, replaced = [], defaultdict[Key, list[StoredRecord]](list)
+        said: list[StoredRecord] = []
+        replaced: defaultdict[str, list[StoredRecord]] = defaultdict(list)  # by the id of what superseded them
         for owner in self._access.readable:
             self._look_at(unarchived(store.read, owner), ids, replaced)
             for page in passage_pages(store.read, owner):
@@ -75,7 +77,7 @@ class Selection:
 
         earlier = list(self._named.values())
         for record in earlier:
-            earlier += replaced.pop(record.key, [])
+            earlier += replaced.pop(record.id, [])
         self._earlier = {record.key for record in earlier} - self._named.keys()
         for record in (each for page in batches(earlier) for each in _with_own_text(lance, page)):
             self._choose_named(record.key, record.text)
@@ -89,7 +91,9 @@ class Selection:
     def read_blocks(self, histories: Sequence[BlockHistory], *, is_retry: bool) -> None:
         first_seen: dict[tuple[Key, str], float] = {}
         for entry, at in (each for history in histories for each in history.entries()):
-            first_seen[entry.key, entry.text] = min(at, first_seen.get((entry.key, entry.text), inf))
+            headings = self.headings.get(entry.key, ())
+            seen = entry.key, without_headings(entry.text, headings, headings)
+            first_seen[seen] = min(at, first_seen.get(seen, inf))
         ids = set(self._target.ids)
         if (unknown := ids - {id for _, id in [*self._named, *(key for key, _ in first_seen)]}) and not is_retry:
             raise NotFoundError(f"Agent {self._view.agent!r} has no passage or entry with the id {min(unknown)!r}.")
@@ -125,10 +129,12 @@ class Selection:
     def _fragments(self) -> Fragments:
         return Fragments([self.texts[key] for key in [*self._named, *self._earlier] if key in self.texts])
 
-    def _look_at(self, page: Iterable[StoredRecord], ids: set[str], replaced: dict[Key, list[StoredRecord]]) -> None:
+    def _look_at(self, page: Iterable[StoredRecord], ids: set[str], replaced: dict[str, list[StoredRecord]]) -> None:
         for record in page:
+            if record.headings:
+                self.headings[record.key] = record.headings
             if record.superseded_by:
-                replaced[record.owner, record.superseded_by].append(record)
+                replaced[record.superseded_by].append(record)
             if record.id in ids or self._target.tag in record.tags:
                 self._named[record.key] = record
             elif self._target.text and self.words.found_within(_attributes(record)):
@@ -218,6 +224,6 @@ def _with_own_text(lance: LanceArchive, page: Sequence[StoredRecord]) -> list[St
     moved = lance.find([record for record in page if record.archived and not record.text], vectors=False)
     texts = (moved[record.key].text if record.key in moved else record.text for record in page)
     return [
-        record._replace(text=text.split("\n", len(record.headings))[-1])
+        record._replace(text=without_headings(text, record.headings, record.headings))
         for record, text in zip(page, texts, strict=True)
     ]
