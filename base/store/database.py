@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from memshelf.base.errors import StoreError
+from memshelf.base.errors import InputError, StoreError
 from memshelf.base.interrupts import interrupt_safe
 from memshelf.base.parallel import ProcessLock
 from memshelf.base.store import schema
@@ -154,19 +154,52 @@ class Store:
 
     def _check_format(self, create: bool) -> None:
         with self.read() as connection:
-            found = get_property(connection, "format") if inspect(connection).has_table("facts") else None
-        if found is None:
-            if not create:
-                raise self._absent()
-            with self.write() as connection:
-                if not self.folder:
-                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({SETUP_LOCK})")
-                schema.tables.create_all(connection)
-                if not self.folder:
-                    keep_no_samples(connection)
-                set_property(connection, "format", str(schema.FORMAT))
-        elif int(found) > schema.FORMAT:
+            found = _format_of(connection)
+        if found is None and not create:
+            raise self._absent()
+        while found is None or found < schema.FORMAT:
+            found = self._create_tables() if found is None else self._upgrade(found)
+        if found > schema.FORMAT:
             raise StoreError(
                 f"The store at {self.name} has format {found}, and this memshelf reads up to {schema.FORMAT}. "
                 "Upgrade memshelf."
             )
+
+    @interrupt_safe
+    def _setting_up(self) -> Generator[Connection, None, None]:
+        """A transaction in which no other process changes the tables. One may have done so while this one waited."""
+        with self.write() as connection:
+            if not self.folder:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({SETUP_LOCK})")
+            yield connection
+
+    def _create_tables(self) -> int | None:
+        """Returns the format that the store has now."""
+        with self._setting_up() as connection:
+            if _format_of(connection) is None:
+                schema.tables.create_all(connection)
+                if not self.folder:
+                    keep_no_samples(connection)
+                set_property(connection, "format", str(schema.FORMAT))
+            return _format_of(connection)
+
+    def _upgrade(self, old: int) -> int | None:
+        """Take one step, whole or not at all. Returns the format that the store has now."""
+        from memshelf.base.store.migrations.steps import STEPS
+
+        failed = f"The store at {self.name} has format {old} and could not be upgraded, so it is as it was."
+        try:
+            with self._setting_up() as connection:
+                if _format_of(connection) == old:
+                    STEPS[old].run(connection)
+                    set_property(connection, "format", str(old + 1))
+                return _format_of(connection)
+        except InputError as error:
+            raise StoreError(f"{failed} {error} Restore it from a backup.") from error
+        except StoreError as error:
+            raise StoreError(f"{failed} An upgrade needs the right to change its tables. {error}") from error
+
+
+def _format_of(connection: Connection) -> int | None:
+    found = get_property(connection, "format") if inspect(connection).has_table("facts") else None
+    return None if found is None else int(found)

@@ -1,0 +1,1 @@
+"""From format 1 to format 2, in which each text has one record and one owner."""
