@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from memshelf.admin.report import Report
+from memshelf.admin.report import PrintableReport
 from memshelf.archival.archive import Archive
 from memshelf.archival.embedding.embedders import Embedder, EmbedderSettings, get_embedder
 from memshelf.base.background import Loop
@@ -18,7 +18,7 @@ from memshelf.blocks.api import working_set
 from memshelf.blocks.api.archive import ArchiveHandle, new_passage
 from memshelf.blocks.api.blocks import Blocks
 from memshelf.blocks.api.entries import Entries
-from memshelf.blocks.api.health import measure
+from memshelf.blocks.api.health import report
 from memshelf.blocks.api.selection import Strategy, render_within
 from memshelf.blocks.api.task_state import TaskState
 from memshelf.blocks.definitions.llm_endpoint import EndpointLlm
@@ -128,9 +128,9 @@ class Memory:
         self.core.listeners.append(listener)
         return lambda: self.core.listeners.remove(listener)
 
-    def report(self) -> Report:
+    def report(self) -> PrintableReport:
         """Sizes, health and warning signs. It prints well with rich."""
-        return Report(**vars(measure(self.core)), archive=self.archive.summary())
+        return PrintableReport(**vars(report(self.core)))
 
     def search(self, query: str, top_k: int = 10, **filters: Any) -> list[Record]:
         """Search open blocks, parked blocks and the archive at once. It takes `archive.search`'s filters."""

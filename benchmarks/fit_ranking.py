@@ -81,10 +81,10 @@ def tabulate(corpus: Corpus, embedder: Remembering) -> np.ndarray:
     for values, question in zip(table, corpus.questions, strict=True):
         query = read_query(question.text, [pool], now)
         query.vector = embedder.unit(query.topic)
-        [reading] = read_signals([pool], query, [np.ones(len(pool), bool)], estimate=False)
-        signals = complete_signals(pool, reading, query, np.arange(len(pool)))
+        [first_pass] = read_signals([pool], query, [np.ones(len(pool), bool)], estimate=False)
+        signals = complete_signals(pool, first_pass, query, np.arange(len(pool)))
         for column, name in enumerate(WEIGHTS):
-            values[reading.flow.order, column] = signals.get(name, 0)
+            values[first_pass.sittings.order, column] = signals.get(name, 0)
     return table
 
 

@@ -10,9 +10,8 @@ from pydantic_core import to_json
 
 from memshelf.base.errors import InputError, MemshelfError, NotFoundError, needs_extra
 from memshelf.base.text import printable
-from memshelf.blocks.api.archive import ArchiveHandle
 from memshelf.blocks.api.blocks import BlockHandle
-from memshelf.blocks.api.health import measure
+from memshelf.blocks.api.health import report
 from memshelf.blocks.engine.core import Core
 from memshelf.tools.declaration import Tool
 from memshelf.tools.source import MemorySource
@@ -72,9 +71,7 @@ class Offer:
         if uri == BLOCKS:
             return self._memory.core.read().rendered
         if uri == REPORT:
-            return to_json(
-                vars(measure(self._memory.core)) | {"archive": ArchiveHandle(self._memory.core).summary()}
-            ).decode()
+            return to_json(report(self._memory.core)).decode()
         if uri.startswith(f"{BLOCKS}/"):
             return BlockHandle(self._memory.core, unquote(uri.removeprefix(f"{BLOCKS}/"))).value
         raise NotFoundError(f"There is no resource {uri!r:.100}. Read {BLOCKS}, {BLOCKS}/LABEL or {REPORT}.")

@@ -3,18 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memshelf.archival.storage.record_queries import Summary
-from memshelf.blocks.api.health import Sizes
+from memshelf.blocks.api.health import Report
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
 @dataclass(frozen=True)
-class Report(Sizes):
+class PrintableReport(Report):
     """Both `print` and `rich.print` draw it. Rich is loaded only then."""
-
-    archive: Summary
 
     def drawn(self, *, entries: bool = False) -> "RenderableType":
         """For rich. With `entries`, every block lists its next entries to leave and its largest."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -12,10 +11,7 @@ from rich.text import Text
 
 from memshelf.admin.terminal import hanging, plain
 from memshelf.base.text import counted, excerpt
-from memshelf.blocks.api.health import BlockSize, Health
-
-if TYPE_CHECKING:
-    from memshelf.admin.report import Report
+from memshelf.blocks.api.health import BlockSize, Health, Report
 
 _COLOURS: dict[Health, str] = {"healthy": "green", "warning": "yellow", "critical": "dark_orange", "full": "red"}
 _WIDEST = 100
@@ -26,7 +22,7 @@ _TAGS_NAMED = 5
 
 @dataclass(frozen=True)
 class DrawnReport:
-    report: "Report"
+    report: Report
     entries: bool
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -44,7 +40,7 @@ def _bar(share: float, health: Health, width: int, cells: str) -> Text:
     return Text.assemble((cells[0] * filled, _COLOURS[health]), (cells[1] * (width - filled), "dim"))
 
 
-def _total(report: "Report", width: int, cells: str) -> Group:
+def _total(report: Report, width: int, cells: str) -> Group:
     share = report.tokens / max(report.budget, 1)
     verdict = Text.assemble(f" {share:.0%} ", (report.health, f"bold {_COLOURS[report.health]}"))
     return Group(
@@ -113,7 +109,7 @@ def _entries(block: BlockSize) -> Iterator[RenderableType]:
     yield table
 
 
-def _warnings(report: "Report") -> Iterator[RenderableType]:
+def _warnings(report: Report) -> Iterator[RenderableType]:
     if not report.warnings:
         yield Text("No warning signs.", "green")
         return
@@ -124,7 +120,7 @@ def _warnings(report: "Report") -> Iterator[RenderableType]:
     yield ""
 
 
-def _archive(report: "Report") -> Text:
+def _archive(report: Report) -> Text:
     archive = report.archive
     text = counted(archive.passages, "passage")
     if archive.forgotten:

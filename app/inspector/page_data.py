@@ -4,9 +4,8 @@ from dataclasses import asdict
 from math import isfinite
 from typing import Any
 
-from memshelf.admin.report import Report
 from memshelf.base.errors import MemshelfError
-from memshelf.blocks.api.health import BlockSize, leaving_order
+from memshelf.blocks.api.health import BlockSize, Report, leaving_order
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft
 from memshelf.blocks.model.record import score_of

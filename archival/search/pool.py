@@ -5,7 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,6 @@ from memshelf.archival.embedding.vectors import Flags, Floats, Integers
 from memshelf.archival.search.sketch import Sketch
 from memshelf.archival.storage.record import Content, StoredRecord
 from memshelf.language.terms import TIME_TERMS, query_terms
-
-if TYPE_CHECKING:
-    from memshelf.archival.search.sittings import Flow
 
 _SPEAKER = re.compile(r"^(?:\[[^\]\n]{1,40}\] )?([^\W\d][\w.' -]{0,29}): ", re.MULTILINE)
 _SPOT_CHECKS = 16
@@ -64,7 +61,6 @@ class Pool:
         # A pool of candidates stands for many more passages, whose statistics come from a sample of them.
         self.sample: Pool | None = None
         self.stands_for = 0
-        self.flow: Flow | None = None  # kept here by `flow_of`
         self.sketch: Sketch | None = None  # made by the first search of a large pool
         self._postings: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))  # a row for each occurrence
         self._tagged: defaultdict[str, set[int]] = defaultdict(set)

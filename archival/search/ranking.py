@@ -8,7 +8,7 @@ import numpy as np
 from memshelf.archival.embedding.vectors import Flags, Floats, Integers
 from memshelf.archival.search.pool import Pool
 from memshelf.archival.search.query import Query
-from memshelf.archival.search.signals import Reading, complete_signals, read_signals
+from memshelf.archival.search.signals import FirstPass, complete_signals, read_signals
 from memshelf.archival.storage.filters import Filter
 from memshelf.archival.storage.record import StoredRecord
 
@@ -57,23 +57,23 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int) -> lis
     if not (pools := [pool for pool in pools if len(pool)]):
         return []
     shown = [pool.is_visible(wanted.now) for pool in pools]
-    readings = read_signals(pools, query, shown, estimate=not wanted.narrows)  # a filter may pass none of the best
+    passes = read_signals(pools, query, shown, estimate=not wanted.narrows)  # a filter may pass none of the best
     most, scored = max(top_k, _UPDATES_AMONG), []
-    for pool, visible, reading in zip(pools, shown, readings, strict=True):
-        flow = reading.flow
-        eligible = (wanted.passed_by(pool) if wanted.narrows else visible)[flow.order]
+    for pool, visible, first_pass in zip(pools, shown, passes, strict=True):
+        sittings = first_pass.sittings
+        eligible = (wanted.passed_by(pool) if wanted.narrows else visible)[sittings.order]
         if query.vector is None:
-            eligible &= reading.signals["words"] > 0
-        slots = _shortlist(reading, eligible, max(_SHORTLIST, 2 * top_k))
-        signals = complete_signals(pool, reading, query, slots)
+            eligible &= first_pass.signals["words"] > 0
+        slots = _shortlist(first_pass, eligible, max(_SHORTLIST, 2 * top_k))
+        signals = complete_signals(pool, first_pass, query, slots)
         weighted = np.array(list(signals.values()), np.float32).T * [WEIGHTS[name] for name in signals]
         best = np.argsort(weighted.sum(axis=1), kind="stable")[-most:]  # the newest win ties
         for slot, parts in zip(slots[best], weighted[best].tolist(), strict=True):
             explained = {name: part for name, part in zip(signals, parts, strict=True) if part}
-            scored.append(_Scored(pool, int(flow.order[slot]), explained, bool(flow.dialogue[slot] < 0.5)))
+            scored.append(_Scored(pool, int(sittings.order[slot]), explained, bool(sittings.dialogue[slot] < 0.5)))
     scored.sort(key=_Scored.standing, reverse=True)
     if query.vector is not None and not query.spans:
-        _put_updates_first(scored[:_UPDATES_AMONG], query, readings[0].flow.centre)
+        _put_updates_first(scored[:_UPDATES_AMONG], query, passes[0].sittings.centre)
         scored.sort(key=_Scored.standing, reverse=True)
     # Ids come from the text, so an agent may have stored the same one that a shared block has.
     found: dict[str, Found] = {}
@@ -83,18 +83,18 @@ def rank(pools: Sequence[Pool], query: Query, wanted: Filter, top_k: int) -> lis
     return list(found.values())
 
 
-def _shortlist(reading: Reading, eligible: Flags, count: int) -> Integers:
+def _shortlist(first_pass: FirstPass, eligible: Flags, count: int) -> Integers:
     """The slots worth scoring in full: those that are best by themselves, and their neighbours."""
     slots = np.flatnonzero(eligible)
     if len(slots) <= 5 * count:
         return slots
     rough = np.zeros(len(eligible), np.float32)
-    for name, values in reading.signals.items():
+    for name, values in first_pass.signals.items():
         # Until the context is read, a passage stands in for its own.
         rough += values * np.float32(sum(weight for each, weight in WEIGHTS.items() if each.startswith(name)))
     best = slots[np.argpartition(rough[slots], -count)[-count:]]
     chosen = np.zeros_like(eligible)
-    chosen[reading.flow.near(best)] = True
+    chosen[first_pass.sittings.near(best)] = True
     return np.flatnonzero(chosen & eligible)
 
 

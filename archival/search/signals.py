@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memshelf.archival.embedding.vectors import Flags, Floats, Integers, dot_each
 from memshelf.archival.search.pool import Pool
 from memshelf.archival.search.query import Query
-from memshelf.archival.search.sittings import WIDE, Flow, flow_of
+from memshelf.archival.search.sittings import WIDE, Sittings, sittings_of
 from memshelf.archival.search.sketch import Sketch
 from memshelf.base.clock import DAY
 from memshelf.language.terms import is_identifier
@@ -36,10 +36,10 @@ class Match(NamedTuple):
     weights: Floats  # how often, scaled down in long passages
 
 
-class Reading(NamedTuple):
-    """A first look at a whole pool, in its flow's order."""
+class FirstPass(NamedTuple):
+    """A first look at a whole pool, in the order of its sittings."""
 
-    flow: Flow
+    sittings: Sittings
     matches: list[Match]
     signals: Signals
     full_marks: float  # the BM25 score that counts as 1
@@ -54,7 +54,7 @@ def find_centre(pools: Sequence[Pool]) -> Floats:
     return centre
 
 
-def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags], *, estimate: bool) -> list[Reading]:
+def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags], *, estimate: bool) -> list[FirstPass]:
     """The signals that each passage has by itself. A row that is not `shown` has none, and lends none to others."""
     centre, samples = find_centre(pools), [pool.population() for pool in pools]
     size = sum(len(sample) * scale for sample, scale in samples)
@@ -65,11 +65,13 @@ def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags], *,
 
     read = []
     for pool, visible in zip(pools, shown, strict=True):
-        flow = flow_of(pool, centre)
-        matches = [_match(pool, flow, visible, term, shares[term], usual_length) for term in holders if holders[term]]
-        signals = {"meaning": (_meaning(pool, flow, query, estimate) * visible)[flow.order]}
-        signals |= _words(matches, len(pool), query, identifiers) | _named(pool, flow, query)
-        read.append((flow, matches, signals))
+        sittings = sittings_of(pool, centre)
+        matches = [
+            _match(pool, sittings, visible, term, shares[term], usual_length) for term in holders if holders[term]
+        ]
+        signals = {"meaning": (_meaning(pool, sittings, query, estimate) * visible)[sittings.order]}
+        signals |= _words(matches, len(pool), query, identifiers) | _named(pool, sittings, query)
+        read.append((sittings, matches, signals))
 
     # Measured against the best passage alone, one stray word would count in full whenever nothing matches well.
     each_once = sum(-log(share) for share in shares.values()) / (1 + _SATURATION)
@@ -79,52 +81,54 @@ def read_signals(pools: Sequence[Pool], query: Query, shown: Sequence[Flags], *,
         signals["words"] /= full_marks
         if not is_exact:
             del signals["every_word"]
-    return [Reading(*each, full_marks) for each in read]
+    return [FirstPass(*each, full_marks) for each in read]
 
 
-def complete_signals(pool: Pool, reading: Reading, query: Query, slots: Integers) -> Signals:
+def complete_signals(pool: Pool, first_pass: FirstPass, query: Query, slots: Integers) -> Signals:
     """Every signal, for the chosen slots."""
     if query.vector is not None and len(pool.vectors) > SKETCHED_FROM:
-        _make_exact(pool, reading, query.vector, np.unique(reading.flow.near(slots)))
-    own = {name: values[slots] for name, values in reading.signals.items()}
-    return own | _context(reading, slots) | _standing(reading.flow, slots, query)
+        _make_exact(pool, first_pass, query.vector, np.unique(first_pass.sittings.near(slots)))
+    own = {name: values[slots] for name, values in first_pass.signals.items()}
+    return own | _context(first_pass, slots) | _standing(first_pass.sittings, slots, query)
 
 
-def _meaning(pool: Pool, flow: Flow, query: Query, estimate: bool) -> Floats:
+def _meaning(pool: Pool, sittings: Sittings, query: Query, estimate: bool) -> Floats:
     """The cosine of the query and the passage's nearest chunk, both seen from the centre."""
     if query.vector is None:
         return np.zeros(len(pool), np.float32)
     if estimate and len(pool.vectors) > SKETCHED_FROM:
-        pool.sketch = pool.sketch or Sketch(flow.centre)
-        cosines = pool.sketch.estimate(pool.vectors, query.vector - flow.centre)
+        pool.sketch = pool.sketch or Sketch(sittings.centre)
+        cosines = pool.sketch.estimate(pool.vectors, query.vector - sittings.centre)
         best = np.flatnonzero(cosines >= np.partition(cosines, -_RESCORED)[-_RESCORED])
-        cosines[best] = _cosines(pool, flow, query.vector, best)
+        cosines[best] = _cosines(pool, sittings, query.vector, best)
     else:
-        cosines = _cosines(pool, flow, query.vector, slice(None))
+        cosines = _cosines(pool, sittings, query.vector, slice(None))
     return np.maximum.reduceat(cosines, pool.columns["first_chunk"]) if len(cosines) > len(pool) else cosines
 
 
-def _cosines(pool: Pool, flow: Flow, vector: Floats, chunks: Integers | slice) -> Floats:
-    direction = vector - flow.centre
+def _cosines(pool: Pool, sittings: Sittings, vector: Floats, chunks: Integers | slice) -> Floats:
+    direction = vector - sittings.centre
     direction /= np.linalg.norm(direction) or 1
-    cosines: Floats = (dot_each(pool.vectors[chunks], direction) - flow.centre @ direction) / flow.from_centre[chunks]
+    cosines: Floats = (dot_each(pool.vectors[chunks], direction) - sittings.centre @ direction) / sittings.from_centre[
+        chunks
+    ]
     return cosines
 
 
-def _make_exact(pool: Pool, reading: Reading, vector: Floats, slots: Integers) -> None:
+def _make_exact(pool: Pool, first_pass: FirstPass, vector: Floats, slots: Integers) -> None:
     """Replace these slots' estimates, so that no score rests on one."""
-    meaning, columns = reading.signals["meaning"], reading.flow.columns
+    meaning, columns = first_pass.signals["meaning"], first_pass.sittings.columns
     slots = slots[meaning[slots] != 0]  # a hidden passage has none
     counts = columns["chunks"][slots]
     starts = np.cumsum(counts) - counts
     chunks = np.repeat(columns["first_chunk"][slots] - starts, counts) + np.arange(counts.sum())
-    meaning[slots] = np.maximum.reduceat(_cosines(pool, reading.flow, vector, chunks), starts)
+    meaning[slots] = np.maximum.reduceat(_cosines(pool, first_pass.sittings, vector, chunks), starts)
 
 
-def _match(pool: Pool, flow: Flow, visible: Flags, term: str, share: float, usual_length: float) -> Match:
+def _match(pool: Pool, sittings: Sittings, visible: Flags, term: str, share: float, usual_length: float) -> Match:
     rows = pool.occurrences(term)
-    slots, counts = np.unique(flow.slots[rows[visible[rows]]], return_counts=True)
-    lengths = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT / usual_length * flow.columns["length"][slots]
+    slots, counts = np.unique(sittings.slots[rows[visible[rows]]], return_counts=True)
+    lengths = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT / usual_length * sittings.columns["length"][slots]
     return Match(term, share, slots, counts.astype(np.float32) / np.minimum(lengths, _MOST_DILUTED))
 
 
@@ -144,61 +148,61 @@ def _saturated(counts: Floats) -> Floats:
     return counts / (counts + _SATURATION)
 
 
-def _context(reading: Reading, slots: Integers) -> Signals:
+def _context(first_pass: FirstPass, slots: Integers) -> Signals:
     """What the neighbours add. A passage that stands alone is its own context, so it loses nothing by that."""
-    flow, meaning, words = reading.flow, reading.signals["meaning"], reading.signals["words"]
-    connected, previous = flow.connected[slots], slots - 1
+    sittings, meaning, words = first_pass.sittings, first_pass.signals["meaning"], first_pass.signals["words"]
+    connected, previous = sittings.connected[slots], slots - 1
 
     def blend(alone: Floats, together: Floats) -> Floats:
         return alone + connected * (together - alone)
 
-    after_a_question = connected * (flow.follows[slots] & flow.columns["asks"][previous])
+    after_a_question = connected * (sittings.follows[slots] & sittings.columns["asks"][previous])
     return {
-        "meaning_nearby": blend(meaning[slots], meaning[flow.near(slots)].max(axis=0)),
-        "words_around": blend(words[slots], _words_around(reading, slots)),
+        "meaning_nearby": blend(meaning[slots], meaning[sittings.near(slots)].max(axis=0)),
+        "words_around": blend(words[slots], _words_around(first_pass, slots)),
         "answers": after_a_question * (meaning[previous] + words[previous] / 2),
     }
 
 
-def _words_around(reading: Reading, slots: Integers) -> Floats:
+def _words_around(first_pass: FirstPass, slots: Integers) -> Floats:
     """BM25 of the whole stretch around each passage, in which any word is that much more likely to occur."""
-    counts = np.zeros((len(reading.matches), len(slots)), np.float32)
-    bounds = np.array(reading.flow.window(slots, WIDE))
-    for row, match in zip(counts, reading.matches, strict=True):
+    counts = np.zeros((len(first_pass.matches), len(slots)), np.float32)
+    bounds = np.array(first_pass.sittings.window(slots, WIDE))
+    for row, match in zip(counts, first_pass.matches, strict=True):
         before, after = np.concatenate(([0], match.weights)).cumsum()[match.slots.searchsorted(bounds)]
         row[:] = after - before
-    rarities = np.array([-log(1.001 - (1 - match.share) ** WIDE) for match in reading.matches], np.float32)
-    return rarities @ _saturated(counts) / reading.full_marks
+    rarities = np.array([-log(1.001 - (1 - match.share) ** WIDE) for match in first_pass.matches], np.float32)
+    return rarities @ _saturated(counts) / first_pass.full_marks
 
 
-def _named(pool: Pool, flow: Flow, query: Query) -> Signals:
+def _named(pool: Pool, sittings: Sittings, query: Query) -> Signals:
     """Whether the passage is by or about the person named, and from the time named."""
     signals: Signals = {}
     if query.speakers:
         signals["author"] = np.zeros(len(pool), np.float32)
         for name in query.speakers[0]:
-            signals["author"][flow.columns["speaker"] == pool.names.get(name, -1)] = 1 / len(query.speakers)
+            signals["author"][sittings.columns["speaker"] == pool.names.get(name, -1)] = 1 / len(query.speakers)
     elif query.subjects:
         signals["subject"] = np.zeros(len(pool), np.float32)
         for term in query.subjects:
-            signals["subject"][flow.slots[pool.occurrences(term)]] += 1 / len(query.subjects)
+            signals["subject"][sittings.slots[pool.occurrences(term)]] += 1 / len(query.subjects)
     for start, end in query.spans:
         # People tell of a thing for days after it happened, and less often before.
-        at = flow.columns["at"]
+        at = sittings.columns["at"]
         distance = np.maximum(np.maximum((at - end) / (7 * DAY), (start - at) / (2 * DAY)), 0)
         signals["date"] = np.maximum(signals.get("date", 0), np.exp(-np.minimum(distance, 20), dtype=np.float32))
     if query.asks_when:
-        signals["tells_when"] = flow.columns["tells_time"]
+        signals["tells_when"] = sittings.columns["tells_time"]
     return signals
 
 
-def _standing(flow: Flow, slots: Integers, query: Query) -> Signals:
+def _standing(sittings: Sittings, slots: Integers, query: Query) -> Signals:
     """What holds whatever the query. Those that describe a turn apply only within a dialogue."""
-    columns, dialogue = flow.columns, flow.dialogue[slots]
+    columns, dialogue = sittings.columns, sittings.dialogue[slots]
     age = np.maximum(query.now - columns["at"][slots], 0)
     length = np.minimum(np.log(np.maximum(columns["length"][slots] / _LONG, 1)), 2)
     return {
-        "opens_sitting": dialogue * flow.opens[slots],
+        "opens_sitting": dialogue * sittings.opens[slots],
         "asks": dialogue * columns["ends_asking"][slots],
         "long_turn": dialogue * length * (not query.asks_for_an_answer),
         "chunks": np.log(np.clip(columns["chunks"][slots], 1, _MANY_CHUNKS)),  # each is a chance to match by luck

@@ -5,6 +5,7 @@ not, and there a passage's neighbours must count for nothing.
 """
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,13 @@ _ALIKE = 0.06, 0.16
 _TAKING_TURNS = 0.1, 0.3
 
 
-class Flow:
-    """A pool by conversation or block, then by time. `order` gives each slot's row, and `slots` undoes it."""
+class Sittings:
+    """A pool sorted by conversation or block and then by time, and cut into sittings at each long pause.
 
-    def __init__(self, pool: Pool, centre: Floats, earlier: "Flow | None") -> None:
+    A passage's place in this order is its slot. `order` gives each slot's row in the pool, and `slots` each row's slot.
+    """
+
+    def __init__(self, pool: Pool, centre: Floats, earlier: "Sittings | None") -> None:
         self.centre = centre
         self.order: Integers = np.lexsort((pool.columns["at"], pool.columns["thread"]))
         every = np.arange(len(pool))
@@ -68,7 +72,7 @@ class Flow:
         """The average over the stretch around each passage, drawn towards 0 where there is little to go on."""
         return np.asarray(_stretch_sums(values * self.follows) / (_stretch_sums(self.follows) + 5))
 
-    def _likeness(self, pool: Pool, earlier: "Flow | None") -> Floats:
+    def _likeness(self, pool: Pool, earlier: "Sittings | None") -> Floats:
         """The cosine of each passage with the one before it, as seen from the centre."""
         self.towards_centre: Floats = dot_each(pool.vectors, self.centre)  # these two are by chunk
         square = self.centre @ self.centre
@@ -91,10 +95,14 @@ class Flow:
         return likeness
 
 
-def flow_of(pool: Pool, centre: Floats) -> Flow:
-    if pool.flow is None or len(pool.flow.order) != len(pool) or not np.array_equal(pool.flow.centre, centre):
-        pool.flow = Flow(pool, centre, pool.flow)
-    return pool.flow
+_latest: WeakKeyDictionary[Pool, Sittings] = WeakKeyDictionary()  # worked out again only when the pool has changed
+
+
+def sittings_of(pool: Pool, centre: Floats) -> Sittings:
+    sittings = _latest.get(pool)
+    if sittings is None or len(sittings.order) != len(pool) or not np.array_equal(sittings.centre, centre):
+        sittings = _latest[pool] = Sittings(pool, centre, sittings)
+    return sittings
 
 
 def _stretch_sums(values: NDArray[Any]) -> NDArray[Any]:

@@ -30,8 +30,11 @@ class RecordChange(NamedTuple):
         return after.archived and not (before and before.archived and before.owner == after.owner)
 
 
-def save_records(connection: Connection, changes: Iterable[RecordChange], now: float) -> None:
-    """The caller has locked the owners, and has read each `before` since."""
+def save_records(connection: Connection, changes: Iterable[RecordChange], now: float) -> dict[str, int]:
+    """The caller has locked the owners, and has read each `before` since.
+
+    Returns the archive revision that these changes have brought each owner to. Any later one is a side effect.
+    """
     by_owner: defaultdict[str, list[RecordChange]] = defaultdict(list)
     changed_headings = []
     for before, after in changes:
@@ -41,10 +44,10 @@ def save_records(connection: Connection, changes: Iterable[RecordChange], now: f
             _take_off_list(connection, before.owner, [before.id])
             before = None
         by_owner[after.owner].append(RecordChange(before, after))
-    for owner, theirs in by_owner.items():
-        _write(connection, owner, theirs, now)
+    revisions = {owner: last for owner in by_owner if (last := _write(connection, owner, by_owner[owner], now))}
     for heading, is_shown in changed_headings:
         _show_heading(connection, heading, is_shown, now)
+    return revisions
 
 
 def add_passages(connection: Connection, owner: str, new: Sequence[StoredRecord], now: float) -> None:
@@ -97,7 +100,8 @@ def _take_off_list(connection: Connection, owner: str, ids: Collection[str]) -> 
     renew_epochs(connection, [owner])  # an index in memory cannot drop a row
 
 
-def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], now: float) -> None:
+def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], now: float) -> int:
+    """Returns the last archive revision that it took, or 0."""
     archived = sum(after.archived for _, after in changes)
     revision = take_archive_revisions(connection, owner, archived) - 1 if archived else 0
     added, arrived, changed, texts = [], [], [], []
@@ -117,6 +121,7 @@ def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], 
         if rows:
             connection.execute(statement, rows)
     inbox.add(connection, texts, now)
+    return revision
 
 
 def _show_heading(connection: Connection, heading: StoredRecord, is_shown: bool, now: float) -> None:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memshelf.archival.storage.record import StoredRecord
+from memshelf.archival.storage.record_queries import Summary
 from memshelf.base.clock import DAY
 from memshelf.base.store.statements import Transaction
 from memshelf.base.text import counted
+from memshelf.blocks.api.archive import ArchiveHandle
 from memshelf.blocks.definitions.settings import WARNING_SHARE
 from memshelf.blocks.engine.adoption import seed_of
 from memshelf.blocks.engine.core import Core
@@ -83,6 +85,15 @@ class Sizes:
     health: Health
     blocks: list[BlockSize]
     warnings: list[WarningSign]
+
+
+@dataclass(frozen=True)
+class Report(Sizes):
+    archive: Summary
+
+
+def report(core: Core) -> Report:
+    return Report(**vars(measure(core)), archive=ArchiveHandle(core).summary())
 
 
 def measure(core: Core) -> Sizes:

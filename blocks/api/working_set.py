@@ -7,6 +7,7 @@ from memshelf.archival.storage.record_queries import read_records
 from memshelf.base.errors import InputError
 from memshelf.blocks.api.outcome import Outcome, describe
 from memshelf.blocks.api.search import OUT_OF_VIEW, search
+from memshelf.blocks.definitions.settings import Definitions
 from memshelf.blocks.engine.core import Core, Write
 from memshelf.blocks.engine.promotion import as_entry
 from memshelf.blocks.model.draft import Draft
@@ -19,7 +20,7 @@ RECALLED = 5
 def remember(core: Core, passage: StoredRecord) -> None:
     def store(write: Write) -> None:
         draft = write.draft
-        label = draft.claim(_working_label(draft)).label
+        label = draft.claim(_working_label(draft.definitions)).label
         if known := read_records(write.connection, [passage.owner], [passage.id]):
             earlier = draft.latest(known[0])
             record = draft.change(earlier, **earlier.when_repeated(passage))
@@ -32,12 +33,12 @@ def remember(core: Core, passage: StoredRecord) -> None:
 
 def recall(core: Core, query: str, top_k: int = RECALLED, **filters: Any) -> tuple[list[Record], Outcome]:
     """Search, and put the hits in the working set: best first, for as long as they fit together."""
-    _working_label(core.new_draft(core.open()))
+    _working_label(core.view.definitions)
     hits = search(core, query, top_k, blocks=OUT_OF_VIEW, **filters)
 
     def bring(write: Write) -> None:
         draft = write.draft
-        block = draft.claim(_working_label(draft))
+        block = draft.claim(_working_label(draft.definitions))
         stored = read_records(write.connection, draft.view.access.readable, [hit.id for hit in hits])
         records = {record.key: draft.latest(record) for record in stored}
         texts = [entry.text for entry in block.entries if entry.id in block.fixed]
@@ -61,8 +62,8 @@ def _bring(draft: Draft, label: str, entry: StoredRecord) -> None:
         draft.mark(found[0].label, [entry.id], used_at=draft.now)
 
 
-def _working_label(draft: Draft) -> str:
-    for label, settings in draft.definitions.blocks.items():
+def _working_label(definitions: Definitions) -> str:
+    for label, settings in definitions.blocks.items():
         if settings.kind == "working":
             return label
     raise InputError("There is no working set. Define a block with `kind: working`, or use the archive directly.")

@@ -17,6 +17,7 @@ from memshelf.base.store.owners import create_owner, lock_owners, set_shares
 from memshelf.base.store.statements import Transaction
 from memshelf.blocks.engine.adoption import Carried, adopt, release
 from memshelf.blocks.engine.jobs import CurrentJob
+from memshelf.blocks.engine.last_reading import last_reading
 from memshelf.blocks.engine.promotion import count_recalls
 from memshelf.blocks.engine.saving import changed_blocks, save
 from memshelf.blocks.engine.sharing import fit_other_agents
@@ -51,6 +52,7 @@ class Core:
         self.listeners: list[Callable[[Action], object]] = []
         self.job = CurrentJob()  # whose state is in the prompt
         self._snapshot = blank_snapshot(view)
+        self._last_reading = last_reading(store, view.agent)
         self._recalls: Counter[str] = Counter()  # by id, since the last write
         self._counting = threading.Lock()
 
@@ -113,7 +115,11 @@ class Core:
 
     def _open(self, job: str | None) -> tuple[list[Action], Snapshot]:
         with self.store.read() as connection:
-            snapshot = self._snapshot = refresh(connection, self._known(job))
+            known = self._known(job)
+            snapshot = (
+                refresh(connection, known) if known.stored else self._last_reading.refreshed(connection, known.view)
+            )
+        self._snapshot = self._last_reading.snapshot = snapshot
         if snapshot.is_adopted:
             return [], snapshot
         draft, snapshot = self._run(None, "define", job, SlowAnswers(self.archive, self.rethinker))
@@ -146,7 +152,7 @@ class Core:
                 break
             except AnswerNeeded as needed:
                 needed.ask()
-        self._snapshot = after
+        self._snapshot = self._last_reading.snapshot = after
         if released:
             draft.actions[:0] = released.actions
             draft.records = released.records | draft.records

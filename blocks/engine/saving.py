@@ -24,7 +24,6 @@ def changed_blocks(before: Snapshot, draft: Draft) -> list[Block]:
 def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) -> Snapshot:
     view, changed = before.view, changed_blocks(before, draft)
     touched = {block.owner for block in changed} | (set() if before.is_adopted else {view.own})
-    # The archives' revisions stay as they were read, so that the next refresh looks at what this write did there.
     versions = before.versions | {
         owner: before.versions[owner]._replace(revision=before.versions[owner].revision + 1) for owner in touched
     }
@@ -46,7 +45,8 @@ def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) ->
             budget = view.definitions.token_budget if view.shared else None
             columns |= {"definitions": view.definitions.as_json, "budget": budget}
         update_owner(connection, owner, **columns)
-    save_records(connection, draft.records.values(), draft.now)
+    for owner, revision in save_records(connection, draft.records.values(), draft.now).items():
+        versions[owner] = versions[owner]._replace(archive_revision=revision)
 
     due = before.due | {block.label: next_due(block, view.definitions.zone) for block in changed}
     ordered = draft.blocks if list(draft.blocks) == list(before.blocks) else in_prompt_order(view, draft.blocks)

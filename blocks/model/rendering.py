@@ -32,6 +32,9 @@ class Meter:
     def is_ours(self) -> bool:
         return self.count is count_tokens
 
+    def fits(self, text: str, tokens: int) -> bool:
+        return (self.is_ours and len(text.encode()) <= tokens) or self.count(text) <= tokens
+
     def block(self, block: Block) -> int:
         return block.rendered_tokens if self.is_ours else self.count(block.rendered)
 

@@ -21,9 +21,7 @@ class Room(NamedTuple):
         return Room(int(round(self.characters * share, 6)), self.tokens and int(self.tokens * share))
 
     def holds(self, draft: Draft, text: str) -> bool:
-        return len(text) <= self.characters and (
-            self.tokens is None or not text or draft.meter.count(text) <= self.tokens
-        )
+        return len(text) <= self.characters and (self.tokens is None or not text or draft.meter.fits(text, self.tokens))
 
     def beside(self, draft: Draft, text: str) -> "Room":
         """What is left for more lines, with this text in it."""

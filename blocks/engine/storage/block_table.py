@@ -15,7 +15,6 @@ from memshelf.blocks.definitions.settings import BlockSettings
 from memshelf.blocks.model.block import Block
 
 _HEADER = ("status", "order", "used_at", "seed", "edited", "split_from")
-_FLAGS = ("pinned", "seeded", "pointer")
 
 _SINCE = select(blocks).where(blocks.c.owner == bindparam("owner"), blocks.c.revision > bindparam("since"))
 _UPDATE = update(blocks).where(blocks.c.owner == bindparam("of_owner"), blocks.c.label == bindparam("named"))
@@ -71,8 +70,12 @@ def encode_entry(entry: StoredRecord, block_owner: str) -> dict[str, Any]:
     stored = {"id": entry.id, "text": entry.text, "used_at": entry.used_at}
     if entry.owner != block_owner:
         stored["owner"] = entry.owner
-    if entry.pinned or entry.seeded or entry.pointer:
-        stored |= {flag: True for flag in _FLAGS if getattr(entry, flag)}
+    if entry.pinned:
+        stored["pinned"] = True
+    if entry.seeded:
+        stored["seeded"] = True
+    if entry.pointer:
+        stored["pointer"] = True
     return stored
 
 
