@@ -159,8 +159,11 @@ def _listing(core: Core, path: str, inside: dict[str, Block]) -> str:
     rows = [f"{_size(inside.values())}\t{path}"]
     for block in inside.values():
         settings = block.settings
-        facts = ["read-only" if settings.read_only else f"limit {settings.limit:,}", excerpt(settings.description, 200)]
-        rows.append(f"{_size([block])}\t{ROOT}/{block.label}\t({'; '.join(filter(None, facts))})")
+        details = [
+            "read-only" if settings.read_only else f"limit {settings.limit:,}",
+            excerpt(settings.description, 200),
+        ]
+        rows.append(f"{_size([block])}\t{ROOT}/{block.label}\t({'; '.join(filter(None, details))})")
 
     def listing(count: int) -> str:
         more = [f"[{len(rows) - count:,} more files]"] if count < len(rows) else []

@@ -45,11 +45,11 @@ def draw_changes(changes: Sequence[Change], zone: tzinfo) -> RenderableType:
     parts: list[RenderableType] = []
     for change in changes:
         status = "" if change.status == "open" else f", {change.status}"
-        facts = f"  {change.at.astimezone(zone):%Y-%m-%d %H:%M}  {counted(change.characters, 'character')}{status}"
+        details = f"  {change.at.astimezone(zone):%Y-%m-%d %H:%M}  {counted(change.characters, 'character')}{status}"
         title = plain(f"#{change.revision} ", "yellow"), plain(change.label, "bold"), plain(f" {change.cause}")
         rows = [*_side("-", change.removed, "red"), *_side("+", change.added, "green")]
         rows += [(Text(">", "cyan"), plain(describe_action(action, change.label), "cyan")) for action in change.actions]
-        parts += [Text.assemble(*title, plain(facts, "dim")), Padding.indent(hanging(*rows), 2)]
+        parts += [Text.assemble(*title, plain(details, "dim")), Padding.indent(hanging(*rows), 2)]
     return Group(*parts)
 
 

@@ -30,8 +30,8 @@ _AT_POSITIONS = _ROWS.where(_OF_OWNER, _ARCHIVED, records.c.position.in_(bindpar
 _SINCE = _OF_OWNER, records.c.revision > bindparam("revision")
 _ALTERED = _ROWS.where(*_SINCE, records.c.revision > records.c.position)
 _CHANGED = _WITH_INBOX.add_columns(inbox.c.vectors).where(*_SINCE).order_by(records.c.revision)
-_HIDDEN = select(records.c.id).where(_OF_OWNER, HIDEABLE, records.c.forgotten | (records.c.expires <= bindparam("now")))
-_SOME_HIDDEN = _HIDDEN.where(records.c.position + 0 > 0).limit(bindparam("most"))  # "+ 0": not by that index
+_IS_HIDDEN = records.c.forgotten | (records.c.expires <= bindparam("now"))
+_HIDDEN = select(records.c.id).where(_OF_OWNER, HIDEABLE, _IS_HIDDEN).limit(bindparam("most"))
 
 
 class Summary(NamedTuple):
@@ -148,14 +148,14 @@ def altered_since(connection: Connection, owner: str, revision: int) -> list[Sto
 
 
 def hidden_among(connection: Connection, owners: Sequence[str], ids: Collection[str], now: float) -> set[str]:
-    """Those of the ids whose archived text is forgotten or has expired."""
+    """Those of the ids whose text is forgotten or has expired."""
     hidden: set[str] = set()
     for owner in owners:
         # Most archives hide fewer texts than a request shows, and then to list those is the shorter way.
-        listed = set(connection.scalars(_SOME_HIDDEN, {"owner": owner, "now": now, "most": len(ids) + 1}))
+        listed = set(connection.scalars(_HIDDEN, {"owner": owner, "now": now, "most": len(ids) + 1}))
         if len(listed) > len(ids):
             found = read_records(connection, [owner], ids)
-            listed = {each.id for each in found if each.archived and each.state(now) in ("forgotten", "expired")}
+            listed = {each.id for each in found if each.state(now) in ("forgotten", "expired")}
         hidden |= listed.intersection(ids)
     return hidden
 

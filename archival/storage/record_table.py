@@ -93,6 +93,11 @@ def erase_records(connection: Connection, lance: LanceArchive, owner: str, ids: 
     _write(connection, owner, sorted(changes, key=lambda change: change.after.position), now)
 
 
+def relabel_source(connection: Connection, owner: str, label: str, new_label: str) -> None:
+    """For a purge, which then gives the owner a new epoch."""
+    connection.execute(update(records).filter_by(owner=owner, block=label).values(block=new_label))
+
+
 def _take_off_list(connection: Connection, owner: str, ids: Collection[str]) -> None:
     for batch in batches(ids):
         connection.execute(delete(records).filter_by(owner=owner).where(records.c.id.in_(batch)))

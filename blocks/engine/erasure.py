@@ -8,10 +8,12 @@ from itertools import repeat
 from math import inf
 
 from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
+from memshelf.archival.storage.record_table import relabel_source
+from memshelf.base.store.access import is_agent
 from memshelf.base.store.statements import Transaction
-from memshelf.blocks.engine.storage.block_table import read_blocks, save_block
+from memshelf.blocks.engine.storage.block_table import read_blocks, relabel_block, save_block
 from memshelf.blocks.engine.storage.delta import Delta, Effect, Placed
-from memshelf.blocks.engine.storage.history_table import HistoryRow, all_rows, delete_row, rewrite_row
+from memshelf.blocks.engine.storage.history_table import HistoryRow, all_rows, delete_row, relabel_rows, rewrite_row
 from memshelf.blocks.model.block import Block
 
 
@@ -44,6 +46,7 @@ class Erasure:
     headings: Mapping[Key, Sequence[Heading]] = field(default_factory=dict)  # which a recalled entry starts with
     reworded: Mapping[str, str] = field(default_factory=dict)  # what is left of entries that lose only a part, by text
     holds_words: Callable[[object], bool] = lambda _: False  # for descriptions, and attributes that were changed
+    labels: Mapping[str, str] = field(default_factory=dict)  # new ones, in place of those that show erased words
 
     @cached_property
     def ids(self) -> set[str]:
@@ -65,10 +68,13 @@ def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
 def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure) -> bool:
     """Returns whether it changed anything. The caller has locked the owner, and gives it a new epoch."""
     block, revision = history.block, history.rows[-1].revision if history.rows else 0
-    if is_changed := erasure.holds_words(block.settings.description):
+    label = erasure.labels.get(block.label, block.label) if is_agent(block.owner) else block.label
+    if label != block.label or erasure.holds_words(block.settings.description):
         block = replace(block, settings=block.settings.model_copy(update={"description": ""}))
+    if block.split_from and block.split_from in erasure.labels:
+        block = replace(block, split_from=erasure.labels[block.split_from])
     entries = tuple(entry for _, entry in _left(list(enumerate(block.entries)), block.entries, erasure))
-    if is_changed := is_changed or entries != block.entries:
+    if is_changed := block is not history.block or entries != block.entries:
         save_block(connection, replace(block, entries=entries), revision)
 
     # To work out the new places takes every version of the block, and is only needed if some entry is gone.
@@ -85,6 +91,10 @@ def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure)
             else:
                 delete_row(connection, row)
         after = before
+    if label != block.label:
+        relabel_block(connection, block.owner, block.label, label)
+        relabel_rows(connection, block.owner, block.label, label)
+        relabel_source(connection, block.owner, block.label, label)
     return is_changed
 
 
@@ -99,7 +109,8 @@ def _erased(
     for action in delta.actions:
         ids = [id for id in action["ids"] if id in staying or id not in erasure.ids]
         if ids or not action["ids"]:
-            actions.append(action | {"ids": ids})
+            labels = {end: erasure.labels.get(action[end], action[end]) for end in ("label", "to")}
+            actions.append(action | labels | {"ids": ids})
     return delta._replace(
         removed=_left(delta.removed, before, erasure),
         added=_left(delta.added, after, erasure),

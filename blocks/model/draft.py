@@ -173,6 +173,11 @@ class Draft:
             (old, {"superseded": self.now, "superseded_by": id if old.owner == template.owner else None})
             for old, id in replaced
         )
+        # A deleted heading is in no place where it could be hidden later, so it must not linger over archived texts.
+        staying = {entry.id for entry in entries}
+        for heading in (self.latest(each) for each in block.entries if each.heads and each.id not in staying):
+            if heading.lasts and not heading.archived:
+                self._set(heading, forgotten=True)
 
     def append(self, label: str, entries: Iterable[StoredRecord]) -> None:
         self.grown.add(label)

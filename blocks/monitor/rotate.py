@@ -34,6 +34,12 @@ def apply_rules(draft: Draft, label: str) -> None:
     for state, (kind, reason) in _WHY_HIDDEN.items() if hidden else ():
         draft.move(label, [entry for entry in hidden if entry.state(draft.now) == state], kind, reason)
     settings = draft.blocks[label].settings
+    if (
+        draft.view.shared and not settings.shared
+    ):  # a text that was recalled here may have gone back to its shared block
+        shown = {entry.id for block in draft.blocks.values() if block.settings.shared for entry in block.entries}
+        twice = [entry for entry in draft.blocks[label].entries if entry.id in shown]
+        draft.move(label, twice, "archive", "a shared block shows it")
     if settings.rotate:
         rotate(draft, draft.blocks[label], settings.rotate)
     if settings.promote_after:

@@ -455,3 +455,16 @@ def test_deep_json_and_chained_escapes_do_not_stop_a_purge(open_memory, traces):
     memory.archive.insert_many([SECRET, '"\\' + "u005c" * 1_100])
     memory.purge(text=WORD)
     assert (traces(memory), memory.blocks["notes"].value, len(memory.archive)) == (set(), deep, 1)
+
+
+@pytest.mark.parametrize("by", ["words", "id"])
+def test_a_block_that_is_named_with_purged_words_gets_another_label(open_memory, traces, by):
+    memory = open_memory(BLOCKS)
+    write(memory, "notes", f"## Trips\nBy train.\nBy boat.\n## {WORD}\nHas stripes.\nEats grass.")
+    heading = memory.blocks["notes"].entries[3].id
+    memory.blocks["notes"].split()
+    memory.blocks[f"notes_{WORD}"].archive("grass")
+    memory.purge(text=WORD) if by == "words" else memory.purge(heading)
+    assert traces(memory) == set()
+    memory.blocks["block_1"].undo()
+    assert memory.blocks["block_1"].value == "Has stripes.\nEats grass."

@@ -198,3 +198,11 @@ def test_a_failure_of_the_background_worker_is_logged_as_a_warning(open_memory, 
         lambda: any(each.levelno == logging.WARNING and "hosted failed" in each.message for each in caplog.records)
     )
     memory.core.archive.runtime.worker.stop()
+
+
+def test_a_recalled_text_that_returns_to_its_shared_block_is_in_the_prompt_once(agent):
+    ada, bob = agent("ada", WRITER), agent("bob", READER)
+    archived(ada, "plan", "Ship the zeppelin.")
+    bob.recall("zeppelin")
+    ada.blocks["plan"].undo()
+    assert bob.render().count("zeppelin") == 1

@@ -291,3 +291,22 @@ def test_an_async_rethinker_is_awaited(open_memory):
     block = open_memory(notes, rethinker=rethinker).blocks["notes"]
     block.rethink()
     assert block.value == "Launch: 3 May."
+
+
+def test_a_deleted_heading_leaves_the_texts_that_were_archived_under_it_until_that_is_undone(memory, human):
+    human.insert("## Zeppelins\nBy train.\nBy boat.")
+    human.archive("train")
+    human.replace("## Zeppelins\n", "")
+    assert texts(memory.archive) == ["By train."]
+    human.undo()
+    assert texts(memory.archive) == ["## Zeppelins\nBy train."]
+
+
+def test_text_that_an_undo_takes_back_leaves_an_open_conversations_prompt(memory, human):
+    human.insert("The code is 771144.")
+    chat = memory.conversation("c1")
+    chat.add({"role": "user", "content": "Good day to you, Sam."})
+    assert "771144" in str(chat.request("openai"))
+    human.undo()
+    chat.add({"role": "user", "content": "And now?"})
+    assert "771144" not in str(chat.request())

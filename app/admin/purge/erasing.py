@@ -96,6 +96,7 @@ class _Purge:
             chosen.headings,
             chosen.reworded,
             chosen.words.found_within,
+            chosen.new_labels(histories),
         )
         purged = Purged(
             passages=sum(record.archived for record in records),

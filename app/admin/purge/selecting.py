@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from math import inf, nextafter
 from typing import Any
 
@@ -25,6 +26,7 @@ from memshelf.language.markdown import is_heading
 from memshelf.language.phrases import Fragments, Phrases, Spanning
 
 _DISTINCTIVE = 20  # characters; a shorter text may turn up inside another by chance
+_BETWEEN_WORDS = re.compile(r"[-_./]")  # of a label
 _POINTER = re.compile(r"\[archived ([^\s:\]]+)")
 
 
@@ -119,6 +121,22 @@ class Selection:
         for owner, id in sorted(self.read_only):
             if (id in ids and id not in gone) or not self.texts:
                 self._access.check_write(owner)
+
+    def new_labels(self, histories: Sequence[BlockHistory]) -> dict[str, str]:
+        """For the agent's blocks that are named with erased words. A split names each piece after its heading."""
+        blocks = [history.block for history in histories if history.block.owner == self._access.own]
+        headings = Fragments([text for text in self.texts.values() if is_heading(text)])
+        taken = {block.label.casefold() for block in blocks} | {
+            label.casefold() for label in self._view.definitions.blocks
+        }
+        unused = (label for number in count(1) if (label := f"block_{number}") not in taken)
+        labels = {}
+        for block in blocks:
+            name = _BETWEEN_WORDS.sub(" ", block.label.removeprefix(block.split_from or ""))
+            is_named_so = self.words.found_within([block.label, name]) or (block.split_from and headings.has(name))
+            if is_named_so and block.label not in self._view.definitions.blocks:
+                labels[block.label] = next(unused)
+        return labels
 
     def is_copy(self, text: str) -> bool:
         """Whether a text in a conversation, such as an argument of a memory tool, has erased text or a part of it."""

@@ -59,6 +59,10 @@ def save_block(connection: Connection, block: Block, revision: int) -> None:
         connection.execute(_INSERT, {"owner": block.owner, "label": block.label, **row})
 
 
+def relabel_block(connection: Connection, owner: str, label: str, new_label: str) -> None:
+    connection.execute(update(blocks).filter_by(owner=owner, label=label).values(label=new_label))
+
+
 def decode_block(owner: str, label: str, header: str, entries: str) -> Block:
     fields = from_json(header)
     settings = BlockSettings.model_validate(fields.pop("settings"))

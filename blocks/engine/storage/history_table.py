@@ -39,6 +39,10 @@ def rewrite_row(connection: Connection, row: HistoryRow) -> None:
     connection.execute(update(history).filter_by(**row.key).values(changed))
 
 
+def relabel_rows(connection: Connection, owner: str, label: str, new_label: str) -> None:
+    connection.execute(update(history).filter_by(owner=owner, label=label).values(label=new_label))
+
+
 def delete_row(connection: Connection, row: HistoryRow) -> None:
     connection.execute(delete(history).filter_by(**row.key))
 
