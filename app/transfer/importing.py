@@ -1,13 +1,15 @@
 """The one way in for whole memories: an export, a Letta agent file or a Letta Code folder."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.base.store.database import Place, open_store
+from memshelf.base.store.whole_owners import CURRENT
 from memshelf.base.text import check_name
 from memshelf.transfer.backup.export import Contents
 from memshelf.transfer.backup.reader import Backup, is_export
-from memshelf.transfer.backup.restore import restore
+from memshelf.transfer.backup.restore import Restorable, restore
 from memshelf.transfer.letta.agent_file import read_agent_file
 from memshelf.transfer.letta.code_folder import read_memory_folder
 from memshelf.transfer.letta_import import Imported, import_letta
@@ -38,7 +40,7 @@ def import_memory(
         progress: Called with each further number of rows read.
     """
 
-    def put(backup: Backup) -> Contents:
+    def put(backup: Restorable) -> Contents:
         opened = open_store(store)
         return restore(opened, LanceArchive(opened, archive), backup, progress)
 
@@ -50,6 +52,15 @@ def import_memory(
 
     backup = Backup(path, edited)
     backup.check(progress)
-    added = put(backup)
+    with _up_to_date(backup) as current:
+        added = put(current)
     note = f"Imported {added}." if added.rows else "The store has all of this already."
-    return Imported(backup.contents.agents, notes=[note])
+    return Imported(current.contents.agents, notes=[note])
+
+
+def _up_to_date(backup: Backup) -> AbstractContextManager[Restorable]:
+    if backup.layout is CURRENT:
+        return nullcontext(backup)
+    from memshelf.transfer.backup.older import upgraded
+
+    return upgraded(backup)

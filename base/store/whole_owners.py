@@ -4,7 +4,6 @@ Every table with an `owner` column is covered, so a new one needs no code here.
 """
 
 from collections.abc import Collection, Iterator
-from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Table, delete, select
@@ -12,22 +11,24 @@ from sqlalchemy.exc import DataError, IntegrityError
 
 from memshelf.base.errors import InputError
 from memshelf.base.store import schema
+from memshelf.base.store.layout import Layout
 from memshelf.base.store.statements import pages
 
 Row = dict[str, Any]
 
-
-@cache
-def owned_tables() -> dict[str, Table]:
-    """By name, with `owners` first."""
-    return {
-        table.name: table for table in [schema.owners, *schema.tables.sorted_tables] if _owner_column(table) is not None
-    }
+CURRENT = Layout(
+    schema.FORMAT,
+    schema.tables,
+    owners_table="owners",
+    owner_column="owner",
+    records_table="records",
+    archive_counter="archive_revision",
+)
 
 
 def read_pages(connection: Connection, name: str, owner: str) -> Iterator[list[Row]]:
     """The owner's rows of one table. Archived records come in order of arrival, after the others."""
-    table = owned_tables()[name]
+    table = CURRENT.owned_tables[name]
     query = select(table).where(_owner_column(table) == owner)
     key = [column for column in table.primary_key if column.name != "owner"]
     parts = [(query, key)]
@@ -38,19 +39,21 @@ def read_pages(connection: Connection, name: str, owner: str) -> Iterator[list[R
         yield from ([row._asdict() for row in page] for page in pages(connection, part, order))
 
 
-def insert_rows(connection: Connection, name: str, rows: list[Row]) -> None:
+def insert_rows(connection: Connection, table: Table, rows: list[Row]) -> None:
     try:
-        connection.execute(owned_tables()[name].insert(), rows)
+        connection.execute(table.insert(), rows)
     except IntegrityError:
-        raise InputError(f"It has two rows of {name} with one key, or the store has just gained one of them.") from None
+        raise InputError(
+            f"It has two rows of {table.name} with one key, or the store has just gained one of them."
+        ) from None
     except DataError:
-        raise InputError(f"It has a value that is too large for {name}.") from None
+        raise InputError(f"It has a value that is too large for {table.name}.") from None
 
 
 def delete_owners(connection: Connection, owners: Collection[str]) -> None:
-    for table in reversed(owned_tables().values()):
+    for table in reversed(CURRENT.owned_tables.values()):
         connection.execute(delete(table).where(_owner_column(table).in_(owners)))
 
 
 def _owner_column(table: Table) -> Any:
-    return table.c.name if table is schema.owners else table.c.get("owner")
+    return table.c[CURRENT.owner_key(table.name)]

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from sqlalchemy import select
 from memshelf import InputError, Memory, MemshelfError, StoreError
 from memshelf.admin.purge.erasing import purge
 from memshelf.admin.purge.target import Target
-from memshelf.base.store import schema
+from memshelf.base.store import schema, statements, whole_owners
 from memshelf.base.store.database import Store, open_store
 from memshelf.cli import main
 from memshelf.transfer import export_memory, import_memory
@@ -136,7 +137,7 @@ def test_every_table_is_exported_or_belongs_to_one_store():
 
 
 def test_a_restored_store_searches_undoes_and_takes_new_writes(open_memory, place, tmp_path, clock, monkeypatch):
-    monkeypatch.setattr(rows, "PAGE", 2)
+    monkeypatch.setattr(whole_owners, "pages", partial(statements.pages, size=2))
     definitions = DEFINITIONS | {"embedder": "onnx"}
     old = fill(open_memory(definitions))
     old.maintain()
@@ -192,7 +193,7 @@ def test_a_purge_during_an_export_stops_it_and_says_why(memory, place, monkeypat
 
     monkeypatch.setattr(Store, "scrub", lambda _: None)  # which would wait for the export to end
     monkeypatch.setattr(rows, "_with_text", after_a_purge)
-    with pytest.raises(StoreError, match="A purge or a reindex"):
+    with pytest.raises(StoreError, match="A purge, a move or a reindex"):
         save(place, tmp_path / "backup.jsonl")
     assert "blue pot" not in save(place, tmp_path / "backup.jsonl").read_text("utf-8")
 
@@ -253,13 +254,43 @@ def test_a_store_that_was_only_opened_counts_as_empty(memory, backup, tmp_path, 
         import_memory(backup, tmp_path / "other")
 
 
+def test_a_store_with_the_definitions_text_alone_counts_as_empty(tmp_path):
+    seeded = {"embedder": "none", "blocks": {"notes": {"value": "A\nB"}, "team": {"shared": True, "value": "C"}}}
+    with Memory(seeded, tmp_path / "old") as old:
+        old.blocks["notes"].insert("Mine.")
+        old.blocks["team"].insert("Ours.")
+    Memory(seeded, tmp_path / "new").close()
+    import_memory(save({"store": tmp_path / "old"}, tmp_path / "backup.jsonl"), tmp_path / "new")
+    assert tables_of(tmp_path / "new") == tables_of(tmp_path / "old")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda memory: memory.state("task", job="job-7").start("A goal that only this store has"),
+        lambda memory: memory.state("task", job="job-8").start("The goal of a job that the file lacks"),
+        lambda memory: memory.blocks["team"].insert("Only here."),
+        lambda memory: memory.blocks["notes"].park(),
+        lambda memory: memory.archive.insert("Only here."),
+        lambda memory: memory.conversation("c2").add({"role": "user", "content": "Hi"}),
+    ],
+)
+def test_a_single_write_keeps_a_store_from_counting_as_empty(backup, tmp_path, use):
+    with Memory(DEFINITIONS, tmp_path / "new") as new:
+        use(new)
+    before = tables_of(tmp_path / "new")
+    with pytest.raises(InputError, match="overwrites nothing"):
+        import_memory(backup, tmp_path / "new")
+    assert tables_of(tmp_path / "new") == before
+
+
 def test_a_killed_import_leaves_nothing_and_can_be_run_again(backup, place, tmp_path):
     script = """
 import os, sys
 from memshelf.transfer import importing
-from memshelf.transfer.backup import restore
-flush = restore._Inserts.flush
-restore._Inserts.flush = lambda self: (flush(self), os.kill(os.getpid(), 9))
+from memshelf.transfer.backup.inserts import Inserts
+flush = Inserts.flush
+Inserts.flush = lambda self: (flush(self), os.kill(os.getpid(), 9))
 importing.import_memory(*sys.argv[1:])
 """
     assert subprocess.run([sys.executable, "-c", script, backup, tmp_path / "new"]).returncode == -signal.SIGKILL
@@ -285,6 +316,8 @@ def test_line_ends_spacing_and_escapes_are_no_damage(backup, place, tmp_path):
         (lambda data: data.decode().encode("utf-16"), "not UTF-8"),
         (lambda data: data + data, "follows the end line"),
         (lambda data: data.replace(b'export": 1', b'export": 2'), "newer memshelf"),
+        (lambda data: data.replace(b'"store_format": ', b'"store_format": 9'), "newer memshelf"),
+        (lambda data: data.replace(b'"store_format": ', b'"store_format": -'), "does not start with"),
         (lambda data: data.replace(b'"table": "links"', b'"table": "linx"'), "Did you mean 'links'"),
         (lambda data: data.replace(b'"forgotten": true', b'"forgotten": "no"'), 'forgotten cannot be "no"'),
         (lambda data: data.replace(b'"forgotten": true, ', b""), "needs 'forgotten'"),
@@ -299,15 +332,48 @@ def test_a_damaged_export_is_refused_before_a_store_is_made(backup, tmp_path, da
     assert not (tmp_path / "new").exists()
 
 
-def set_first_entry(lines, index, value):
-    row(lines, "blocks", label="notes")["entries"][0][index] = value
+def first_entry(lines, label="notes"):
+    return next(line["entries"][0] for line in lines if line.get("label") == label and line.get("entries"))
+
+
+def drop_record(lines, label):
+    lines.remove(row(lines, "records", id=first_entry(lines, label)["id"]))
+
+
+def first_delta(lines):
+    return row(lines, "history", cause="insert")["delta"]
+
+
+def set_effect(lines, before, after):
+    first_delta(lines)["effects"][0].update(before=before, after=after)
+
+
+def set_first_entry(lines, key, value):
+    first_entry(lines)[key] = value
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda lines: set_first_entry(lines, 1, "x" * 80), "over its limit of 50"),
-        (lambda lines: set_first_entry(lines, 2, "yesterday"), r"line \d+: At 2"),
+        (lambda lines: set_first_entry(lines, "text", "x" * 80), "over its limit of 50"),
+        (lambda lines: set_first_entry(lines, "used_at", "yesterday"), r"line \d+: At used_at"),
+        (lambda lines: set_first_entry(lines, "colour", "red"), r"line \d+: An entry has no 'colour'"),
+        (lambda lines: set_first_entry(lines, "forgotten", True), "An entry has no 'forgotten'"),
+        (lambda lines: first_entry(lines).pop("text"), "An entry needs 'text'"),
+        (lambda lines: set_first_entry(lines, "owner", "agent:other"), "cannot show an entry whose owner"),
+        (lambda lines: set_first_entry(lines, "id", row(lines, "blocks", label="notes")["entries"][1]["id"]), "Two"),
+        (lambda lines: drop_record(lines, "notes"), "of notes has no row of records"),
+        (lambda lines: drop_record(lines, "team"), "of team has no row of records"),
+        (lambda lines: drop_record(lines, "task"), "of task has no row of records"),
+        (lambda lines: first_delta(lines)["added"][0].update(tags=["x"]), "An entry has no 'tags'"),
+        (lambda lines: first_delta(lines)["actions"].append({"kind": "move"}), "not a row of history"),
+        (lambda lines: set_effect(lines, {"position": 1}, {"position": 2}), "An effect has the same keys"),
+        (lambda lines: set_effect(lines, {"expires": None}, {}), "An effect has the same keys"),
+        (lambda lines: set_effect(lines, {"expires": "soon"}, {"expires": None}), "At expires"),
+        (lambda lines: row(lines, "history").update(label="gone"), "No row of blocks"),
+        (lambda lines: lines.remove(row(lines, "shares")), "active row of shares for shared:team"),
+        (lambda lines: row(lines, "records", position=1).update(headings=[{"id": "a", "text": "# A"}]), "a line for"),
+        (lambda lines: row(lines, "owners", name="agent:default").update(agent="eve"), "cannot be 'eve'"),
         (lambda lines: row(lines, "owners", agent="default")["definitions"].update(context_window=50), "budget"),
         (lambda lines: row(lines, "owners", agent="default").update(archive_revision=1), "archive_revision"),
         (lambda lines: row(lines, "blocks").update(header={}), "not a row of blocks"),
@@ -327,7 +393,7 @@ def test_an_edit_that_breaks_a_promise_is_refused(backup, tmp_path, change, mess
 
 
 def test_a_sound_edit_is_taken_when_it_is_owned_up_to(backup, tmp_path):
-    edit(backup, lambda lines: set_first_entry(lines, 1, "[redacted]"))
+    edit(backup, lambda lines: set_first_entry(lines, "text", "[redacted]"))
     import_memory(backup, tmp_path / "new", edited=True)
     assert Memory(None, tmp_path / "new").blocks["notes"].value.startswith("[redacted]\n")
 

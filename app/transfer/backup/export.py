@@ -13,12 +13,11 @@ from typing import IO
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.base.clock import system_clock
 from memshelf.base.errors import InputError, NotFoundError, StoreError, suggest
-from memshelf.base.store import schema
 from memshelf.base.store.access import agent_owner
 from memshelf.base.store.database import Place, Store, open_store
 from memshelf.base.store.owners import list_agents, owners_of, read_epochs
 from memshelf.base.store.statements import Transaction
-from memshelf.base.store.whole_owners import Row
+from memshelf.base.store.whole_owners import CURRENT, Row
 from memshelf.base.text import counted
 from memshelf.blocks.engine.snapshot import stored_view
 from memshelf.transfer.backup.rows import checksum, read_rows, spell_checksum
@@ -100,7 +99,7 @@ def _lines(store: Store, lance: LanceArchive, agents: Sequence[str] | None) -> G
     with store.snapshot() as connection:
         epochs = read_epochs(connection)
         owners = sorted(epochs if agents is None else _readable_by(connection, agents))
-        yield {EXPORT_MARK: VERSION, "store_format": schema.FORMAT, "at": system_clock().isoformat(timespec="seconds")}
+        yield {EXPORT_MARK: VERSION, "store_format": CURRENT.format, "at": system_clock().isoformat(timespec="seconds")}
         try:
             for row in read_rows(connection, lance, owners):
                 yield row

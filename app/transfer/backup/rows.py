@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.storage.record_queries import read_passages
 from memshelf.base.errors import InputError, suggest
+from memshelf.base.store.layout import Layout
 from memshelf.base.store.statements import Transaction
-from memshelf.base.store.whole_owners import Row, owned_tables, read_pages
+from memshelf.base.store.whole_owners import CURRENT, Row, read_pages
 from memshelf.base.text import check_text
 from memshelf.blocks.definitions.validation import setting_name
 
@@ -35,6 +36,10 @@ _JSON_COLUMNS: dict[str, Callable[[Any], str]] = {
     "conversations.frame": _unescaped,
     "conversations.seen": _unescaped,
     "messages.body": _unescaped,
+    # Of format 1.
+    "scopes.definitions": _as_in_blocks,
+    "passages.tags": json.dumps,
+    "passages.metadata": json.dumps,
 }
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -46,28 +51,39 @@ class Field(NamedTuple):
 
 
 @cache
-def exported_tables() -> list[str]:
+def exported_tables(layout: Layout = CURRENT) -> list[str]:
     """`owners` first. The inbox is not among them, since each archived record carries its text."""
-    return [name for name in owned_tables() if name != "inbox"]
+    return [name for name in layout.owned_tables if name != "inbox"]
 
 
 @cache
-def fields_of(name: str) -> dict[str, Field]:
+def fields_of(name: str, layout: Layout = CURRENT) -> dict[str, Field]:
     """An epoch names one store's copy of an owner, so it does not travel."""
     fields = {
         column.name: Field(column.type.python_type, bool(column.nullable), _JSON_COLUMNS.get(f"{name}.{column.name}"))
-        for column in owned_tables()[name].c
+        for column in layout.owned_tables[name].c
         if column.name != "epoch"
     }
-    return fields | {"text": Field(str, True)} if name == "records" else fields
+    if name == layout.records_table:  # it has a text if it has a position in the archive
+        fields["text"] = Field(str, fields["position"].nullable)
+    return fields
 
 
-def owner_of(row: Row) -> str:
-    return str(row["name" if row["table"] == "owners" else "owner"])
+def owner_of(row: Row, layout: Layout = CURRENT) -> str:
+    return str(row[layout.owner_key(row["table"])])
 
 
-def read_rows(connection: Transaction, lance: LanceArchive, owners: Sequence[str]) -> Iterator[Row]:
-    """All that the owners hold, as it is exported. The owners' own rows come first."""
+def compared_under(row: Row, layout: Layout = CURRENT) -> str:
+    """The owner in whose checksum the row counts, when an import asks whether the store has that owner already.
+
+    A share that has ended counts for nobody. An upgrade finds those in the shared block's history, and so finds
+    them in a store and not in an export of the one agent.
+    """
+    return "" if row["table"] == "shares" and not row.get("active") else owner_of(row, layout)
+
+
+def read_rows(connection: Transaction, lance: LanceArchive | None, owners: Sequence[str]) -> Iterator[Row]:
+    """All that the owners hold, as it is exported, their own rows first. With no `lance`, all text is in the inbox."""
     for name in exported_tables():
         for owner in owners:
             for page in read_pages(connection, name, owner):
@@ -75,12 +91,12 @@ def read_rows(connection: Transaction, lance: LanceArchive, owners: Sequence[str
                 yield from (_spelled(name, row) for row in rows)
 
 
-def to_stored(row: Row) -> Row:
+def to_stored(row: Row, layout: Layout = CURRENT) -> Row:
     """The columns' values, from a row of a file."""
     name = row.get("table")
-    if not isinstance(name, str) or name not in exported_tables():
-        raise InputError(f"There is no table {name!r:.60}. {suggest(str(name), exported_tables())}")
-    fields = fields_of(name)
+    if not isinstance(name, str) or name not in exported_tables(layout):
+        raise InputError(f"There is no table {name!r:.60}. {suggest(str(name), exported_tables(layout))}")
+    fields = fields_of(name, layout)
     if odd := fields.keys() ^ (row.keys() - {"table"}):
         key = min(odd)
         raise InputError(f"A row of {name} {'needs' if key in fields else 'has no'} {key!r:.60}.")
@@ -89,7 +105,7 @@ def to_stored(row: Row) -> Row:
 
 def without_llm(row: Row) -> Row:
     """The `llm` setting stays behind. Its URL may hold a key, and a stranger's would be sent the user's memory."""
-    if row["table"] != "owners" or not isinstance(definitions := row["definitions"], dict):
+    if not isinstance(definitions := row.get("definitions"), dict):
         return row
     return row | {"definitions": {key: value for key, value in definitions.items() if setting_name(key) != "llm"}}
 
@@ -103,10 +119,10 @@ def spell_checksum(total: int) -> str:
     return f"{total % 2**128:032x}"
 
 
-def _with_text(connection: Transaction, lance: LanceArchive, owner: str, rows: list[Row]) -> list[Row]:
+def _with_text(connection: Transaction, lance: LanceArchive | None, owner: str, rows: list[Row]) -> list[Row]:
     """A record that is not archived has none: its blocks and their history do."""
     listed = read_passages(connection, [owner], [row["id"] for row in rows if row["position"] is not None])
-    texts = {record.id: record.text for record in lance.with_text(listed)}
+    texts = {record.id: record.text for record in (lance.with_text(listed) if lance else listed)}
     return [row | {"text": texts.get(row["id"])} for row in rows]
 
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
+from memshelf.base.store.layout import Layout
+
 USUAL_IMPORTANCE = 0.5  # stored where nobody gave one
 
 
@@ -188,4 +190,8 @@ prunings = Table(
     _required("messages", BigInteger),
     _required("strategy", Text),
     _required("reason", Text),
+)
+
+LAYOUT = Layout(
+    1, tables, owners_table="scopes", owner_column="scope", records_table="passages", archive_counter="passage_revision"
 )

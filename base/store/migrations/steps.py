@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from sqlalchemy import Connection, MetaData, NullPool, create_engine
+from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
 from memshelf.base.errors import StoreError
+from memshelf.base.store.layout import Layout
 from memshelf.base.store.migrations import format_1
 from memshelf.base.store.migrations.to_format_2 import step as to_format_2
 
@@ -20,11 +21,11 @@ class Step(NamedTuple):
     tell that an upgraded store has all of an old export already.
     """
 
-    old_tables: MetaData
+    old: Layout
     run: Callable[[Connection], None]
 
 
-STEPS = {1: Step(format_1.tables, to_format_2.run)}  # by the format that each starts from
+STEPS = {1: Step(format_1.LAYOUT, to_format_2.run)}  # by the format that each starts from
 
 
 @contextmanager
@@ -33,7 +34,7 @@ def scratch_store(store_format: int) -> Iterator[Connection]:
     engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), poolclass=NullPool, hide_parameters=True)
     try:
         with closing(engine.connect()) as connection:
-            STEPS[store_format].old_tables.create_all(connection)
+            STEPS[store_format].old.tables.create_all(connection)
             yield connection
     except OperationalError as error:
         raise StoreError(

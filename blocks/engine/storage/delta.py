@@ -13,7 +13,7 @@ from memshelf.blocks.model.block import Block, Status
 Placed = tuple[int, StoredRecord]  # an entry as its block stores it, and its index there
 
 # An undo leaves the rest: a text that reached the archive stays there, and mere use is no change.
-_UNDONE = ("owner", "tags", "metadata", "importance", "expires", "forgotten", "superseded", "superseded_by")
+UNDONE_FIELDS = ("owner", "tags", "metadata", "importance", "expires", "forgotten", "superseded", "superseded_by")
 
 
 class Effect(NamedTuple):
@@ -29,7 +29,7 @@ class Effect(NamedTuple):
         old, new = change
         if old is None:
             return cls(new.owner, new.id)
-        names = [name for name in _UNDONE if getattr(old, name) != getattr(new, name)]
+        names = [name for name in UNDONE_FIELDS if getattr(old, name) != getattr(new, name)]
         sides = ({name: getattr(record, name) for name in names} for record in (old, new))
         return cls(new.owner, new.id, *sides) if names else None
 
