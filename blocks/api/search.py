@@ -61,7 +61,7 @@ def search(
         first, last = max(first, since), min(last, until)
     wanted = Filter(now.timestamp(), check_tags(tags), tag_match_mode == "all", author, tuple(roles), first, last)
 
-    owners = {owner: snapshot.versions[owner] for owner in snapshot.view.access.readable}
+    owners = {owner: snapshot.versions[owner] for owner in snapshot.view.access.readable if owner in snapshot.versions}
     found = core.archive.search(
         owners, _only_in_blocks(snapshot, blocks, entries), query, now.astimezone(zone), wanted, top_k
     )

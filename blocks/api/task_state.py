@@ -92,7 +92,9 @@ class TaskState(Mapping[str, Any]):
         core, snapshot = self._core, self._core.read(self.job)
         with core.store.read() as connection:
             logged = passages_of_conversation(connection, snapshot.view.own, self.get("trace_id") or "")
-        return as_records(core, snapshot, core.archive.with_text(logged))
+        return as_records(
+            core, snapshot, core.archive.with_text([each for each in logged if each.hidden_from > core.now()])
+        )
 
     def _begin(self, goal: str, budget: int | None, replaces: Callable[[str | None], bool]) -> None:
         steps = None if budget is None else parse_count(budget)
