@@ -57,8 +57,7 @@ class Selection:
         self.reworded_keys: set[Key] = set()
         self.headings: dict[Key, Sequence[Heading]] = {}  # of the records that have any
         self.read_only: set[Key] = set()  # what matches, and is not this agent's to erase
-        self._named: dict[Key, StoredRecord] = {}  # by id or by tag
-        self._earlier: set[Key] = set()  # their earlier versions
+        self._named: dict[Key, StoredRecord] = {}  # by id or by tag, and their earlier versions
         self._copies: defaultdict[str, Copies] = defaultdict(Copies)  # by the owner of the originals
         self._erased = Copies()
 
@@ -80,7 +79,7 @@ class Selection:
         earlier = list(self._named.values())
         for record in earlier:
             earlier += replaced.pop(record.id, [])
-        self._earlier = {record.key for record in earlier} - self._named.keys()
+        self._named = {record.key: record for record in earlier}
         for record in (each for page in batches(earlier) for each in _with_own_text(lance, page)):
             self._choose_named(record.key, record.text)
         for record in (each for page in batches(said) for each in _with_own_text(lance, page)):
@@ -100,7 +99,7 @@ class Selection:
         if (unknown := ids - {id for _, id in [*self._named, *(key for key, _ in first_seen)]}) and not is_retry:
             raise NotFoundError(f"Agent {self._view.agent!r} has no passage or entry with the id {min(unknown)!r}.")
         for key, text in first_seen:
-            if key[1] in ids or key in self._named or key in self._earlier:
+            if key[1] in ids or key in self._named:
                 self._choose_named(key, text)
         self._refuse_if_defined(histories)
         self._choose_spanning(histories)
@@ -145,7 +144,7 @@ class Selection:
 
     @cached_property
     def _fragments(self) -> Fragments:
-        return Fragments([self.texts[key] for key in [*self._named, *self._earlier] if key in self.texts])
+        return Fragments([self.texts[key] for key in self._named if key in self.texts])
 
     def _look_at(self, page: Iterable[StoredRecord], ids: set[str], replaced: dict[str, list[StoredRecord]]) -> None:
         for record in page:
@@ -167,7 +166,7 @@ class Selection:
         return True
 
     def _choose_named(self, key: Key, text: str) -> None:
-        if self._choose_entry(key, text) and key not in self._earlier:
+        if self._choose_entry(key, text):
             self._copies[key[0]].learn(text)
 
     def _choose_entry(self, key: Key, text: str) -> bool:
