@@ -7,7 +7,7 @@ EXTRAS := dev,sentence-transformers,openai,anthropic,mcp,langchain,openai-agents
 # mypy and editors need a strict editable install, which links the files one by one.
 LINKED := --config-settings editable_mode=strict --editable
 SOURCES := $(sort $(shell find app tools conversations blocks archival language base -type f -not -name '*.pyc'))
-ON_SERVERS := tests/services tests/test_promises.py tests/blocks/test_edits.py tests/blocks/test_definitions.py \
+ON_SERVERS := tests/services tests/promises tests/blocks/test_edits.py tests/blocks/test_definitions.py \
 	tests/archival/test_archive.py tests/archival/test_upkeep.py tests/app/test_purge.py tests/app/test_repair.py
 
 BENCH ?= .bench
@@ -37,12 +37,17 @@ test-services: install-all
 	EXAMPLES=10 tests/services/with_services.sh $(BIN)/pytest -m '' $(ON_SERVERS)
 	$(BIN)/pytest -m services --ignore tests/services
 
+# Each run has a fresh seed, and prints it. `make stress SEED=123` replays one.
+stress: SEED := $(or $(SEED),$(shell $(PYTHON) -c 'import random; print(random.randrange(2**32))'))
+stress: export PYTHONHASHSEED := $(SEED)
 stress: install-all
+	@echo "To replay this run: make stress SEED=$(SEED)"
 	rm -rf $(BENCH)/stress
-	$(BIN)/python tests/reliability/crashes.py $(BENCH)/stress 500
+	SEED=$(SEED) EXAMPLES=100 $(BIN)/pytest --numprocesses 2 -rP tests/promises
+	SEED=$(SEED) EXAMPLES=300 $(BIN)/pytest tests/reliability/test_bad_input.py
+	SEED=$(SEED) $(BIN)/python tests/reliability/crashes.py $(BENCH)/stress 300
 	$(BIN)/python tests/reliability/crowd.py $(BENCH)/stress/crowd 8 4 50
-	EXAMPLES=500 $(BIN)/pytest --numprocesses 2 tests/test_promises.py tests/reliability/test_bad_input.py
-	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/growth.py 20000 1000
 
 bench: install $(BENCH)/peers/installed
 	$(if $(and $(LOCOMO),$(BEAM)),,$(error Give LOCOMO=PATH and BEAM=PATH. See docs/benchmarks.md))

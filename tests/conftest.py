@@ -6,8 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", deadline=None, derandomize=True)
+# Hypothesis makes the same examples in every run, unless SEED chooses others, as `make stress` does.
+SEED = os.environ.get("SEED") or None
+settings.register_profile("seeded", deadline=None, derandomize=SEED is None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    config.option.hypothesis_seed = SEED
 
 
 class MovingClock:

@@ -1,6 +1,8 @@
 """Kills a busy process at random moments, and checks the store from a new process after each.
 
 python tests/reliability/crashes.py FOLDER KILLS [WORK...]
+
+SEED chooses other delays before the kills. The same delay may still end a process at another point in its work.
 """
 
 import itertools
@@ -143,7 +145,7 @@ def told(function, *arguments, life=None):
 
 
 def main(folder, kills, *names):
-    chance, works = random.Random(0), [WORK[name] for name in names or WORK]
+    chance, works = random.Random(os.environ.get("SEED", "")), [WORK[name] for name in names or WORK]
     for work in works:
         rounds, writes = int(kills) // len(works), 0
         for round in range(1, rounds + 1):
