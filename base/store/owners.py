@@ -127,7 +127,9 @@ def set_shares(connection: Connection, agent: str, shared: Collection[str]) -> l
     had = set(connection.scalars(select(shares.c.shared).filter_by(owner=own, active=True)))
     for name in had.symmetric_difference(shared):
         row = upsert(connection, shares).values(owner=own, shared=name, active=name in shared)
-        connection.execute(row.on_conflict_do_update(["owner", "shared"], set_={"active": name in shared}))
+        connection.execute(
+            row.on_conflict_do_update(index_elements=["owner", "shared"], set_={"active": name in shared})
+        )
     kept = [name for name in sorted(had.difference(shared)) if not _is_in_use(connection, name)]
     for name in [*kept, *set(shared).difference(had)]:
         update_owner(connection, name, agent=agent if name in kept else None)
