@@ -122,7 +122,9 @@ def test_each_agent_sees_what_the_old_release_showed_it(old):
         with old.open(agent) as memory:
             after = STORY["observe"](memory)
         assert {each[1] for each in after["archive"] if each not in before["archive"]} == listed_otherwise[agent]
-        same = [[each for each in side["archive"] if each[1] not in listed_otherwise[agent]] for side in (before, after)]
+        same = [
+            [each for each in side["archive"] if each[1] not in listed_otherwise[agent]] for side in (before, after)
+        ]
         assert same[0] == same[1]
         changed = {new[1] for new, was in zip(after["entries"], before["entries"], strict=True) if new != was}
         assert changed == ({"Has a cold.", "Invoice INV-42 is open."} if agent == "ada" else set())
@@ -360,7 +362,9 @@ def test_no_vector_is_made_again_and_no_file_of_the_archive_changes(tmp_path, cl
     assert len(files) > 5 and all(path.read_bytes() == content for path, content in files.items())
 
     embedded, embed = [], OnnxModel.embed
-    monkeypatch.setattr(OnnxModel, "embed", lambda self, given, **how: embedded.extend(given) or embed(self, given, **how))
+    monkeypatch.setattr(
+        OnnxModel, "embed", lambda self, given, **how: embedded.extend(given) or embed(self, given, **how)
+    )
     with Memory(None, tmp_path / "store", archive=tmp_path / "store" / "archive", clock=clock) as memory:
         assert memory.archive.search("food allergy")[0].text == "Cannot eat peanuts."
     assert "food allergy" in embedded and "Cannot eat peanuts." not in embedded
