@@ -79,9 +79,14 @@ class StoredRecord(NamedTuple):
         return PRIORITIES["medium"] if self.importance is None else self.importance
 
     @property
+    def withdrawn(self) -> bool:
+        """Whether a write has hidden it, as against time."""
+        return self.forgotten or self.superseded is not None
+
+    @property
     def hidden_from(self) -> float:
         """The time from which it is in no prompt, search or listing."""
-        if self.forgotten or self.superseded is not None:
+        if self.withdrawn:
             return -inf
         return inf if self.expires is None else self.expires
 
@@ -122,7 +127,7 @@ class StoredRecord(NamedTuple):
             "tags": check_tags([*self.tags, *repeat.tags]),
             "metadata": json.dumps(check_metadata(json.loads(self.metadata) | json.loads(repeat.metadata))),
             "importance": repeat.importance or self.importance,
-            "expires": repeat.expires if self.hidden_from == -inf else latest_expiry(self.expires, repeat.expires),
+            "expires": repeat.expires if self.withdrawn else latest_expiry(self.expires, repeat.expires),
         }
 
 

@@ -206,3 +206,10 @@ def test_a_recalled_text_that_returns_to_its_shared_block_is_in_the_prompt_once(
     bob.recall("zeppelin")
     ada.blocks["plan"].undo()
     assert bob.render().count("zeppelin") == 1
+
+
+def test_no_undo_deletes_a_shared_block(agent):
+    ada = agent("ada", WRITER)
+    with pytest.raises(InputError, match="would delete plan"):
+        ada.blocks.undo("plan", ada.blocks.history("plan")[-1].revision)
+    assert "plan" in ada.blocks

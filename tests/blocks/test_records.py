@@ -310,3 +310,29 @@ def test_text_that_an_undo_takes_back_leaves_an_open_conversations_prompt(memory
     human.undo()
     chat.add({"role": "user", "content": "And now?"})
     assert "771144" not in str(chat.request())
+
+
+def test_a_replaced_text_whose_time_is_up_can_be_restored_after_an_undo(memory, human, clock):
+    human.insert("Code 4711", ttl="2h")
+    id = human.entries[0].id
+    human.replace("4711", "9000")
+    clock.advance(hours=3)
+    human.undo()
+    human.undo()
+    memory.archive.restore(id)
+    assert texts(memory.search("code")) == ["Code 4711"]
+
+
+def test_undos_out_of_order_leave_no_current_text_without_a_place(memory, human):
+    def last():
+        return memory.blocks.history("human")[0].revision
+
+    human.insert("Code 4711\nLikes tea.")
+    insert = last()
+    human.replace("4711", "9000")
+    replace = last()
+    human.undo(insert)
+    undo = last()
+    human.undo(replace)
+    human.undo(undo)
+    assert sorted(human.value.split("\n")) == ["Code 4711", "Likes tea."]

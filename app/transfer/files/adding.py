@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 from pathlib import Path
 from typing import IO, Any
 
@@ -102,7 +101,7 @@ def store_batch(core: Core, batch: Batch, progress: Progress | None = None) -> A
                 passage if known is None else known._replace(tags=passage.tags)
                 for passage in some
                 if (known := None if passage.id in batch.typed else found.get(passage.id)) is None
-                or not (known.hidden_from == -inf or set(passage.tags) <= set(known.tags))
+                or not (known.withdrawn or set(passage.tags) <= set(known.tags))
             ]
             add_passages(connection, owner, wanted, core.now())
         new += len(ids - found.keys())

@@ -52,7 +52,7 @@ def _whole_write(write: Write, first: HistoryRow) -> list[HistoryRow]:
 
 
 def _reverse_effects(write: Write, effects: Sequence[Effect]) -> set[str]:
-    """Set each field back, unless a later write has changed it. Returns the ids of the texts that this hides."""
+    """Set each field back, unless a later write has changed it. Returns the ids of the texts that this withdraws."""
     draft, access = write.draft, write.draft.view.access
     stored = records_of(write.connection, (StoredRecord(each.owner, each.id) for each in effects), access.readable)
     changes: list[tuple[StoredRecord, dict[str, Any]]] = []
@@ -61,7 +61,8 @@ def _reverse_effects(write: Write, effects: Sequence[Effect]) -> set[str]:
             continue
         record = draft.latest(stored[owner, id])
         if before is None or after is None:
-            fields: dict[str, Any] = {"forgotten": True}
+            # One that is superseded is left to the undo of that later write, which has its place in the block.
+            fields: dict[str, Any] = {"forgotten": True} if record.superseded is None else {}
         else:
             fields = {name: value for name, value in before.items() if getattr(record, name) == after[name]}
         # Text that another agent has shared stays shared.
@@ -69,18 +70,18 @@ def _reverse_effects(write: Write, effects: Sequence[Effect]) -> set[str]:
             record = give(write, record, earlier_owner)
         if fields:
             changes.append((record, fields))
-    return {record.id for record in draft.change_all(changes) if record.hidden_from <= draft.now}
+    return {record.id for record in draft.change_all(changes) if record.withdrawn}
 
 
 def _returning(write: Write, row: HistoryRow) -> list[Placed]:
-    """The removed entries that can come back: those that are current, and that the block may show."""
+    """The removed entries that can come back. One that has expired since does too, and the monitor archives it."""
     draft, block = write.draft, write.draft.blocks[row.label]
     stored = records_of(write.connection, (entry for _, entry in row.delta.removed), draft.view.access.readable)
     returning = []
     for index, entry in row.delta.removed:
         change = draft.records.get(entry.key)
         record = change.after if change else stored.get(entry.key)
-        if record and record.hidden_from > draft.now and draft.may_hold(block, record):
+        if record and not record.withdrawn and draft.may_hold(block, record):
             returning.append((index, entry.with_row_of(record)))
     if len(returning) < len(row.delta.removed):
         draft.notes.append("What has since been hidden, or has another owner, stays out.")
@@ -112,5 +113,7 @@ def _put_back(draft: Draft, row: HistoryRow, returning: list[Placed]) -> None:
     entries = delta.reverted(block.entries, returning)
     if status == "deleted" and entries and row.label not in draft.targets:  # a piece that has gained text of its own
         status = block.status
+    if status == "deleted" and (block.settings.shared or any(entry.pinned for entry in entries)):
+        raise InputError(f"That would delete {row.label}, which is shared or has pinned entries. Undo a later change.")
     draft.place(row.label, () if status == "deleted" else entries, Action("archive", row.label, "undone"))
     draft.update(row.label, status=status)
