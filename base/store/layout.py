@@ -13,6 +13,8 @@ class Layout:
     owners_table: str
     owner_column: str
     records_table: str
+    inbox_table: str
+    conversations_table: str
     archive_counter: str  # the column of an owner that numbers the changes to its archive
 
     @cached_property

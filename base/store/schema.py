@@ -115,7 +115,7 @@ records = Table(
 
 # The text of archived records, until it has moved to LanceDB.
 inbox = Table(
-    "inbox",
+    "archive_inbox",
     tables,
     _key("owner"),
     _key("id"),
@@ -125,11 +125,11 @@ inbox = Table(
 )
 
 # Each link is stored in both directions.
-links = Table("links", tables, _key("owner"), _key("id"), _key("other_id"))
+links = Table("record_links", tables, _key("owner"), _key("id"), _key("other_id"))
 
 # One row for each conversation. Writers lock the agent's row of `owners` first.
 conversations = Table(
-    "conversations",
+    "conversation_states",
     tables,
     _key("owner"),
     _key("id"),

@@ -22,6 +22,8 @@ CURRENT = Layout(
     owners_table="owners",
     owner_column="owner",
     records_table="records",
+    inbox_table=schema.inbox.name,
+    conversations_table=schema.conversations.name,
     archive_counter="archive_revision",
 )
 

@@ -56,7 +56,7 @@ def tables_of(store):
         return {
             name: sorted(map(repr, connection.execute(select(*(each for each in table.c if each.name != "epoch")))))
             for name, table in schema.tables.tables.items()
-            if name not in ("facts", "inbox")
+            if name not in ("facts", "archive_inbox")
         }
 
 
@@ -133,7 +133,7 @@ def test_import_restores_whatever_was_exported(steps, drain_at, edited):
 
 
 def test_every_table_is_exported_or_belongs_to_one_store():
-    assert schema.tables.tables.keys() - set(rows.exported_tables()) == {"facts", "inbox"}
+    assert schema.tables.tables.keys() - set(rows.exported_tables()) == {"facts", "archive_inbox"}
 
 
 def test_a_restored_store_searches_undoes_and_takes_new_writes(open_memory, place, tmp_path, clock, monkeypatch):
@@ -318,7 +318,7 @@ def test_line_ends_spacing_and_escapes_are_no_damage(backup, place, tmp_path):
         (lambda data: data.replace(b'export": 1', b'export": 2'), "newer memshelf"),
         (lambda data: data.replace(b'"store_format": ', b'"store_format": 9'), "newer memshelf"),
         (lambda data: data.replace(b'"store_format": ', b'"store_format": -'), "does not start with"),
-        (lambda data: data.replace(b'"table": "links"', b'"table": "linx"'), "Did you mean 'links'"),
+        (lambda data: data.replace(b'"record_links"', b'"record_linx"'), "Did you mean 'record_links'"),
         (lambda data: data.replace(b'"forgotten": true', b'"forgotten": "no"'), 'forgotten cannot be "no"'),
         (lambda data: data.replace(b'"forgotten": true, ', b""), "needs 'forgotten'"),
         (lambda data: data.replace(b"blue pot", b"\\u0000"), "which is not text"),
@@ -382,7 +382,7 @@ def set_first_entry(lines, key, value):
         (lambda lines: row(lines, "records").update(owner="agent:other"), "No row of owners"),
         (lambda lines: lines.remove(row(lines, "messages")), "lacks message 1"),
         (lambda lines: row(lines, "messages")["body"].update(role="nobody"), "nobody"),
-        (lambda lines: lines.insert(-1, row(lines, "links")), "two rows of links"),
+        (lambda lines: lines.insert(-1, row(lines, "record_links")), "two rows of record_links"),
     ],
 )
 def test_an_edit_that_breaks_a_promise_is_refused(backup, tmp_path, change, message):

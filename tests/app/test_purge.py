@@ -89,7 +89,7 @@ def test_a_passage_leaves_every_table_and_file(open_memory, traces, monkeypatch,
     chat.request("openai")
     memory.maintain()
     in_files = {"cache", "sqlite"} if memory.core.store.folder else set()
-    assert traces(memory) >= {"blocks", "history", "conversations", "data", *in_files}
+    assert traces(memory) >= {"blocks", "history", "conversation_states", "data", *in_files}
     before = archive_files(memory, tmp_path)
     assert any(path.name.endswith("tokens.lance") for path in before)
 
@@ -112,7 +112,7 @@ def test_a_tag_goes_from_the_inbox_and_from_hidden_passages(open_memory, traces)
     memory.remember(f"new {WORD}", tags=["private", "other"])
     kept = memory.archive.insert_many([{"text": tag, "tags": [tag]} for tag in ("Private", "private too", "priv")])
     assert memory.purge(tag="private", dry_run=True).passages == 2
-    assert "inbox" in traces(memory)
+    assert "archive_inbox" in traces(memory)
     assert memory.purge(tag="private").passages == 2
     assert traces(memory) == set()
     assert [passage.id for passage in memory.archive] == kept

@@ -1,4 +1,4 @@
-"""Ten times the input takes about ten times the work. Work is counted in lines of Python run, which no clock disturbs."""
+"""Ten times the input takes about ten times the work. Work is counted in lines of Python, not in time."""
 
 import sys
 

@@ -90,7 +90,7 @@ def tables_of(store):
         return {
             name: sorted(map(repr, connection.execute(select(*(each for each in table.c if each.name != "epoch")))))
             for name, table in schema.tables.tables.items()
-            if name not in ("facts", "inbox")
+            if name not in ("facts", "archive_inbox")
         }
 
 
@@ -456,6 +456,9 @@ OLD_STATEMENTS = [
     "SELECT scopes.definitions FROM scopes WHERE scopes.name = 'agent:nobody'",
     "SELECT scopes.name FROM scopes",
     "SELECT count(*) FROM passages",
+    "SELECT scopes.epoch, EXISTS (SELECT * FROM links WHERE links.scope = scopes.name) FROM scopes",
+    "SELECT DISTINCT inbox.scope FROM inbox WHERE inbox.vectors IS NULL",
+    "SELECT conversations.id FROM conversations WHERE conversations.scope = 'agent:ada'",
     # The old doctor and purge would take an empty answer to these for an archive with nothing to keep.
     "SELECT passages.id FROM passages WHERE passages.scope = 'agent:ada' AND passages.position > 0 LIMIT 2000",
     "SELECT passages.id FROM passages WHERE passages.scope = 'agent:ada' AND NOT passages.forgotten",
@@ -477,7 +480,7 @@ def test_the_old_release_is_told_to_upgrade_and_changes_nothing(old):
         for statement in OLD_STATEMENTS:
             with pytest.raises(Exception, match=r"This store was upgraded.* Upgrade memshelf and restart"):
                 running.execute(statement).fetchall()
-        for table in "blocks", "history", "inbox", "links", "conversations", "messages", "inserts", "prunings":
+        for table in "blocks", "history", "messages", "inserts", "prunings":
             with pytest.raises(Exception, match=r"column.*scope"):
                 running.execute(f"DELETE FROM {table} WHERE {table}.scope = 'agent:ada'")
     assert tables_of(old.store) == before

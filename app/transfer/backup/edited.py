@@ -51,7 +51,7 @@ class EditedRows:
             "blocks": self._block,
             "history": self._change,
             self._layout.records_table: self._record,
-            "conversations": self._conversation,
+            self._layout.conversations_table: self._conversation,
             "messages": self._message,
         }
         try:

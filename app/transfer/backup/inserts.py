@@ -33,7 +33,7 @@ class Inserts:
             row["epoch"] = new_epoch()
         elif table == layout.records_table and (text := row.pop("text")) is not None:
             key = {layout.owner_column: row[layout.owner_column], "id": row["id"]}
-            self._waiting["inbox"].append(key | {"queued_at": self._now, "text": text})
+            self._waiting[layout.inbox_table].append(key | {"queued_at": self._now, "text": text})
         if len(self._waiting[table]) >= _BATCH or self._characters > _BATCH_CHARACTERS:
             self.flush()
 

@@ -31,15 +31,19 @@ _JSON_COLUMNS: dict[str, Callable[[Any], str]] = {
     "records.headings": json.dumps,
     "records.tags": json.dumps,
     "records.metadata": json.dumps,
-    "conversations.awaiting": json.dumps,
-    "conversations.options": _unescaped,
-    "conversations.frame": _unescaped,
-    "conversations.seen": _unescaped,
+    "conversation_states.awaiting": json.dumps,
+    "conversation_states.options": _unescaped,
+    "conversation_states.frame": _unescaped,
+    "conversation_states.seen": _unescaped,
     "messages.body": _unescaped,
     # Of format 1.
     "scopes.definitions": _as_in_blocks,
     "passages.tags": json.dumps,
     "passages.metadata": json.dumps,
+    "conversations.awaiting": json.dumps,
+    "conversations.options": _unescaped,
+    "conversations.frame": _unescaped,
+    "conversations.seen": _unescaped,
 }
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -53,7 +57,7 @@ class Field(NamedTuple):
 @cache
 def exported_tables(layout: Layout = CURRENT) -> list[str]:
     """`owners` first. The inbox is not among them, since each archived record carries its text."""
-    return [name for name in layout.owned_tables if name != "inbox"]
+    return [name for name in layout.owned_tables if name != layout.inbox_table]
 
 
 @cache

@@ -193,5 +193,12 @@ prunings = Table(
 )
 
 LAYOUT = Layout(
-    1, tables, owners_table="scopes", owner_column="scope", records_table="passages", archive_counter="passage_revision"
+    1,
+    tables,
+    owners_table="scopes",
+    owner_column="scope",
+    records_table="passages",
+    inbox_table="inbox",
+    conversations_table="conversations",
+    archive_counter="passage_revision",
 )

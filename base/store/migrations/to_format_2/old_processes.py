@@ -1,7 +1,7 @@
 """Tells a process of the old release that is still running why it can no longer use the store.
 
-It checked the format only when it opened the store. Views now stand where its two main tables stood, and fail with a
-message when they are used. They fail only as they run, so they hinder no later ALTER TABLE, VACUUM or dump.
+It checked the format only when it opened the store. Views now stand in place of the tables that its calls start at,
+and fail with a message. They fail only as they run, so they hinder no later ALTER TABLE, VACUUM or dump.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from sqlalchemy import Connection, Dialect, Table
 
 from memshelf.base.store.migrations import format_1
+from memshelf.base.store.migrations.to_format_2.tables import RENAMED
 
 _MESSAGE = "This store was upgraded by a newer memshelf. Upgrade memshelf and restart this program"
 
@@ -24,7 +25,7 @@ _RAISING_FUNCTIONS = [
 def put_up_views(connection: Connection) -> None:
     on_server = connection.dialect.name == "postgresql"
     statements = [*_RAISING_FUNCTIONS] if on_server else []
-    for table in format_1.scopes, format_1.passages:
+    for table in (format_1.tables.tables[name] for name in ["scopes", "passages", *RENAMED]):
         statements += _for_postgres(table, connection.dialect) if on_server else _for_sqlite(table)
     for statement in statements:
         connection.exec_driver_sql(statement)

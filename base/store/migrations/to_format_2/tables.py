@@ -9,6 +9,8 @@ from memshelf.base.store.migrations import format_1
 _new = MetaData()
 
 _STAYING = ("blocks", "history", "inbox", "links", "conversations", "messages", "inserts", "prunings")
+# Every call of the old release starts at one of these or at `scopes` or `passages`. See `old_processes`.
+RENAMED = {"inbox": "archive_inbox", "links": "record_links", "conversations": "conversation_states"}
 
 
 def _key(name: str) -> Column[str]:
@@ -119,5 +121,9 @@ def alter_old_tables(connection: Connection) -> None:
     for name in _STAYING:
         connection.exec_driver_sql(f"ALTER TABLE {name} RENAME COLUMN scope TO owner")
     connection.exec_driver_sql("ALTER TABLE conversations ADD COLUMN reflected BIGINT")
+    for old, new in RENAMED.items():
+        connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"ALTER TABLE {new} RENAME CONSTRAINT {old}_pkey TO {new}_pkey")
     connection.exec_driver_sql("DROP TABLE scopes")
     connection.exec_driver_sql("DROP TABLE passages")
