@@ -7,7 +7,7 @@ EXTRAS := dev,sentence-transformers,openai,anthropic,mcp,langchain,openai-agents
 # mypy and editors need a strict editable install, which links the files one by one.
 LINKED := --config-settings editable_mode=strict --editable
 SOURCES := $(sort $(shell find app tools conversations blocks archival language base -type f -not -name '*.pyc'))
-ON_SERVERS := tests/services tests/promises tests/blocks/test_edits.py tests/blocks/test_definitions.py \
+ON_SERVERS := tests/services tests/blocks/test_owners.py tests/blocks/test_records.py tests/promises tests/blocks/test_edits.py tests/blocks/test_definitions.py \
 	tests/archival/test_archive.py tests/archival/test_upkeep.py tests/app/test_purge.py tests/app/test_repair.py \
 	tests/reliability/test_upgrading.py
 

@@ -174,9 +174,10 @@ class Draft:
             for old, id in replaced
         )
         # A deleted heading is in no place where it could be hidden later, so it must not linger over archived texts.
-        staying = {entry.id for entry in entries}
-        for heading in (self.latest(each) for each in block.entries if each.heads and each.id not in staying):
-            if heading.lasts and not heading.archived:
+        headings = [self.latest(entry) for entry in block.entries if entry.heads]
+        staying = {entry.id for entry in entries if entry.heads}
+        for heading in headings:
+            if heading.id not in staying and heading.lasts and not heading.archived:
                 self._set(heading, forgotten=True)
 
     def append(self, label: str, entries: Iterable[StoredRecord]) -> None:

@@ -16,13 +16,13 @@ from memshelf.conversations.log.message import Json, Message
 from memshelf.conversations.log.messages import StoredMessage
 from memshelf.conversations.providers.rewriting import as_arguments, emptied, rewritten
 from memshelf.conversations.request.knowledge import Retriever
+from memshelf.language.entries import split_entries
 from memshelf.language.markdown import is_heading
 
 WITHHELD = "[forgotten or expired]"
 
 _ID = re.compile(r"\b[0-9a-f]{16}\b")
 _WORD = re.compile(r"\w+")
-_UNINDENTED_LINE = re.compile(r"\n(?=\S)")  # a search hit's later lines are indented, and so are an entry's
 _DISTINCTIVE = 12  # characters; a shorter text may turn up inside another by chance
 _EXCERPT_END = 20  # characters before an ellipsis, by which an excerpt is recognized
 
@@ -64,7 +64,7 @@ class Withholder:
             return text
         words = _words(text)
         quoted = [line for line in self._hidden_lines if _holds(words, line)]
-        return "\n".join(WITHHELD if self._shows(line, quoted) else line for line in _UNINDENTED_LINE.split(text))
+        return "\n".join(WITHHELD if self._shows(line, quoted) else line for line in split_entries(text))
 
     def _shows(self, line: str, quoted: list[str]) -> bool:
         words = _words(line)

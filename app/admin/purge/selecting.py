@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from memshelf.admin.purge.copies import Copies
 from memshelf.admin.purge.target import Target
 from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
@@ -25,30 +26,13 @@ from memshelf.language.entries import split_entries
 from memshelf.language.markdown import is_heading
 from memshelf.language.phrases import Fragments, Phrases, Spanning
 
-_DISTINCTIVE = 20  # characters; a shorter text may turn up inside another by chance
 _BETWEEN_WORDS = re.compile(r"[-_./]")  # of a label
 _POINTER = re.compile(r"\[archived ([^\s:\]]+)")
 
 
-class Copies:
-    """Knows a copy of the texts that it has learnt: one that holds a text or one of its lines, or is a short one."""
-
-    def __init__(self) -> None:
-        self._long, self._short = Phrases(), Phrases()
-
-    def learn(self, text: str, since: float = -inf) -> None:
-        """What was written before `since` is no copy, but the original."""
-        if len(text.strip()) < _DISTINCTIVE:
-            self._short.add(text, since)
-        for part in {text, *(line for line in split_entries(text) if not is_heading(line))}:
-            if len(part.strip()) >= _DISTINCTIVE:
-                self._long.add(part, since)
-
-    def has(self, text: str, written: float = inf) -> bool:
-        return self._short.has(text, written) or self._long.found_in(text, written)
-
-
 class Selection:
+    """Call `read_archives` and then `read_blocks`. Its public attributes then say what goes."""
+
     def __init__(self, target: Target, view: View) -> None:
         self._target, self._view, self._access = target, view, view.access
         self.words = Phrases(*filter(None, [target.text]))
