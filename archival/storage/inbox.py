@@ -8,9 +8,10 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, insert, sele
 from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.archival.storage.record_queries import COLUMNS, IN_INBOX, from_row
 from memshelf.base.store.schema import inbox, records
+from memshelf.base.store.statements import Prepared
 
 _ROW = (inbox.c.owner == bindparam("of_owner")) & (inbox.c.id == bindparam("with_id"))
-_ADD, _REMOVE = insert(inbox), delete(inbox).where(_ROW)
+_ADD, _REMOVE = Prepared(insert(inbox)), delete(inbox).where(_ROW)
 _UNEMBEDDED = (
     select(inbox.c.id, inbox.c.text)
     .where(inbox.c.owner == bindparam("owner"), inbox.c.id > bindparam("after"), inbox.c.vectors.is_(None))
@@ -24,7 +25,7 @@ _POSITION = records.c.position + 0
 
 def add(connection: Connection, arriving: Sequence[StoredRecord], now: float) -> None:
     if rows := [{"owner": each.owner, "id": each.id, "queued_at": now, "text": each.text} for each in arriving]:
-        connection.execute(_ADD, rows)
+        _ADD.run(connection, *rows)
 
 
 def remove(connection: Connection, keys: Sequence[Key]) -> None:

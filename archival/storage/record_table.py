@@ -13,10 +13,11 @@ from memshelf.archival.storage.record import ARRIVING, StoredRecord, without_hea
 from memshelf.archival.storage.record_queries import COLUMNS, from_row, read_passages, read_records
 from memshelf.base.store.owners import lock_owners, renew_epochs, take_archive_revisions
 from memshelf.base.store.schema import records
-from memshelf.base.store.statements import batches, pages
+from memshelf.base.store.statements import Prepared, batches, pages
 
-_INSERT = insert(records)
-_UPDATE = update(records).where(records.c.owner == bindparam("of_owner"), records.c.id == bindparam("with_id"))
+_INSERT = Prepared(insert(records))
+_THIS = records.c.owner == bindparam("of_owner"), records.c.id == bindparam("with_id")
+_UPDATE = Prepared(update(records).where(*_THIS))
 
 
 class RecordChange(NamedTuple):
@@ -124,7 +125,7 @@ def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], 
             changed.append(row | {"of_owner": owner, "with_id": after.id})
     for statement, rows in (_INSERT, added), (_UPDATE, arrived), (_UPDATE, changed):
         if rows:
-            connection.execute(statement, rows)
+            statement.run(connection, *rows)
     inbox.add(connection, texts, now)
     return revision
 

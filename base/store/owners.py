@@ -9,13 +9,12 @@ from sqlalchemy import Connection, Select, bindparam, func, select, update
 
 from memshelf.base.store.access import agent_owner, is_shared, name_of, shared_owner
 from memshelf.base.store.schema import owners, shares
-from memshelf.base.store.statements import upsert
+from memshelf.base.store.statements import Prepared, upsert
 
 _THIS = owners.c.name == bindparam("owner")
-_UPDATE = update(owners).where(_THIS)
-_ADVANCE = _UPDATE.values(archive_revision=owners.c.archive_revision + bindparam("steps")).returning(
-    owners.c.archive_revision
-)
+_UPDATE = Prepared(update(owners).where(_THIS))
+_ADVANCED = owners.c.archive_revision + bindparam("steps")
+_ADVANCE = Prepared(update(owners).where(_THIS).values(archive_revision=_ADVANCED).returning(owners.c.archive_revision))
 _DEFINITIONS = select(owners.c.definitions).where(_THIS)
 _OF_AGENT = select(owners.c.name).where(owners.c.agent == bindparam("agent")).order_by(owners.c.name)
 _KEPT = _OF_AGENT.where(owners.c.name.startswith(shared_owner("")))
@@ -69,7 +68,7 @@ def _versions_query(count: int, lock: bool) -> Select[str, str, int, int, str]:
 
 
 def update_owner(connection: Connection, owner: str, **columns: object) -> None:
-    connection.execute(_UPDATE, {"owner": owner, **columns})
+    _UPDATE.run(connection, {"owner": owner, **columns})
 
 
 def renew_epochs(connection: Connection, names: Collection[str] | None) -> None:
@@ -80,7 +79,7 @@ def renew_epochs(connection: Connection, names: Collection[str] | None) -> None:
 
 def take_archive_revisions(connection: Connection, owner: str, count: int) -> int:
     """Lock the owner, take that many of its archive revisions, and return the first."""
-    last: int | None = connection.scalar(_ADVANCE, {"owner": owner, "steps": count})
+    last: int | None = _ADVANCE.run(connection, {"owner": owner, "steps": count}).scalar()
     if last is None:  # the agent was purged while this process had it open, and starts afresh
         create_owner(connection, owner, name_of(owner))
         return take_archive_revisions(connection, owner, count)

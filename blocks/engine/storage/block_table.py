@@ -11,13 +11,14 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.archival.storage.record_queries import read_records
 from memshelf.base.store.schema import blocks
+from memshelf.base.store.statements import Prepared
 from memshelf.blocks.definitions.settings import BlockSettings
 from memshelf.blocks.model.block import Block
 
 _HEADER = ("status", "order", "used_at", "seed", "edited", "split_from")
 
 _SINCE = select(blocks).where(blocks.c.owner == bindparam("owner"), blocks.c.revision > bindparam("since"))
-_UPDATE = update(blocks).where(blocks.c.owner == bindparam("of_owner"), blocks.c.label == bindparam("named"))
+_UPDATE = Prepared(update(blocks).where(blocks.c.owner == bindparam("of_owner"), blocks.c.label == bindparam("named")))
 _INSERT = insert(blocks)
 
 
@@ -55,7 +56,7 @@ def save_block(connection: Connection, block: Block, revision: int) -> None:
     header["settings"] = block.settings.model_dump(mode="json", exclude={"value", "pinned"}, exclude_unset=True)
     entries = [encode_entry(entry, block.owner) for entry in block.entries]
     row = {"revision": revision, "header": to_json(header).decode(), "entries": to_json(entries).decode()}
-    if not connection.execute(_UPDATE, {"of_owner": block.owner, "named": block.label, **row}).rowcount:
+    if not _UPDATE.run(connection, {"of_owner": block.owner, "named": block.label, **row}).rowcount:
         connection.execute(_INSERT, {"owner": block.owner, "label": block.label, **row})
 
 

@@ -7,10 +7,10 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
 
 from memshelf.base.store.schema import history
-from memshelf.base.store.statements import pages
+from memshelf.base.store.statements import Prepared, pages
 from memshelf.blocks.engine.storage.delta import Delta
 
-_INSERT = insert(history)
+_INSERT = Prepared(insert(history))
 _NEWEST_FIRST = select(history).order_by(history.c.revision.desc(), history.c.label.desc())
 
 
@@ -31,7 +31,7 @@ class HistoryRow(NamedTuple):
 
 
 def add_row(connection: Connection, row: HistoryRow) -> None:
-    connection.execute(_INSERT, row._asdict() | {"delta": row.delta.to_json(row.owner)})
+    _INSERT.run(connection, row._asdict() | {"delta": row.delta.to_json(row.owner)})
 
 
 def rewrite_row(connection: Connection, row: HistoryRow) -> None:
