@@ -14,12 +14,15 @@ def decode(data: bytes, encoding: str | None = None, *, advice: str = "Save it a
     """
     codec = _codec(encoding or "UTF-8")
     try:
-        return webencodings.decode(data, codec, errors="strict")[0]
+        text, used = webencodings.decode(data, codec, errors="strict")
     except UnicodeDecodeError as error:
         offset = error.start + len(data) - len(error.object)  # the error does not count the mark
         before, used = webencodings.decode(data[:offset], codec)
         line = with_unix_line_ends(before).count("\n") + 1
         raise InputError(f"line {line:,}, byte {offset + 1:,}: This is not valid {used.name}. {advice}") from None
+    if "\0" in text:  # as UTF-32 has, or UTF-16 with no mark
+        raise InputError(f"Read as {used.name} it holds a NUL character, which is not text. Save it as UTF-8.")
+    return text
 
 
 def with_unix_line_ends(text: str) -> str:

@@ -15,7 +15,7 @@ Tokens = tuple[str, ...]
 
 # These scripts do not mark where a word ends, so each of their characters is a token.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_TOKEN = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|\S", regex.V1)
+_TOKEN = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|[^\s*_`]", regex.V1)  # less Markdown's emphasis
 _INVISIBLE = regex.compile(r"\p{Cf}")
 _START = 3  # tokens by which a phrase is looked up
 _FEW = 4  # phrases, for whose first words it is quicker to look than to cut the text into tokens
@@ -128,7 +128,7 @@ class Fragments:
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
-    return normalized("NFKC", normalized("NFKC", _INVISIBLE.sub("", text)).casefold())
+    return normalized("NFKC", normalized("NFKC", _INVISIBLE.sub("", text).replace("’", "'")).casefold())
 
 
 def _readings(text: str) -> Iterator[str]:

@@ -24,7 +24,9 @@ def read_text(source: Path | IO[bytes], encoding: str | None = None) -> str:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise InputError(f"It is over {MOST_BYTES:,} bytes. Cut it into smaller files.")
-    advice = "Correct that byte or, if the whole file is in another encoding, name it, as in --encoding cp1252."
+    advice = (
+        "Correct that byte or, if the file has another encoding, add it by itself with --encoding cp1252 or the like."
+    )
     return with_unix_line_ends(decode(data, encoding, advice=advice))
 
 

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any, Literal, NamedTuple
 
+from memshelf.archival.storage.headings import Heading, with_headings
 from memshelf.base.clock import DAY, latest_expiry
 from memshelf.base.quantities import PRIORITIES
 from memshelf.base.text import check_metadata, check_tags
@@ -17,14 +17,6 @@ Key = tuple[str, str]  # an owner and an id
 ARRIVING = -1  # the position of a record that this process has sent to the archive, and not read back
 
 _HALF_LIFE_OF_USES = 7 * DAY
-
-
-class Heading(NamedTuple):
-    """A heading that a text stood under when it was archived. It is another record, which may be hidden since."""
-
-    id: str
-    text: str
-    shown: bool = True
 
 
 class StoredRecord(NamedTuple):
@@ -92,13 +84,20 @@ class StoredRecord(NamedTuple):
 
     @property
     def lasts(self) -> bool:
-        """Whether it is current and has no time to live. Only such a heading is shown with other texts."""
+        """Whether it is current and has no time to live."""
         return self.hidden_from == inf
 
     @property
+    def shown_headings(self) -> list[Heading]:
+        return [heading for heading in self.headings if heading.is_shown_until(self.expires)]
+
+    @property
     def shown_text(self) -> str:
-        """The text, less the headings that are hidden."""
-        return without_headings(self.text, self.headings, [each for each in self.headings if not each.shown])
+        """The text, under its headings as they are now."""
+        return with_headings(self.text, self.headings, self.shown_headings) if self.headings else self.text
+
+    def as_heading(self, line: int) -> Heading:
+        return Heading(self.id, self.text.strip(), line, self.withdrawn, self.expires)
 
     def state(self, now: float) -> State:
         if self.forgotten:
@@ -140,15 +139,6 @@ class Content(NamedTuple):
     text: str
     words: str  # its terms, with spaces between them
     vectors: bytes | memoryview  # float32, one vector for each chunk; empty with no embedder
-
-
-def without_headings(text: str, headings: Sequence[Heading], unwanted: Iterable[Heading]) -> str:
-    """`text` is a record's, as the archive or a block has it. Only its first lines can be its headings."""
-    titles = {heading.text for heading in unwanted}
-    if not titles:
-        return text
-    *first_lines, rest = text.split("\n", len(headings))
-    return "\n".join([*(line for line in first_lines if line.strip() not in titles), rest])
 
 
 def random_id() -> str:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, Text, bindparam, func, literal, select
 
 from memshelf.archival.storage.filters import Filter
-from memshelf.archival.storage.record import ROW_FIELDS, Heading, Key, StoredRecord
+from memshelf.archival.storage.headings import Heading
+from memshelf.archival.storage.record import ROW_FIELDS, Key, StoredRecord
 from memshelf.base.store.schema import HIDEABLE, inbox, records
 from memshelf.base.store.statements import Reader, batches, pages
 

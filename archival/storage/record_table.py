@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from memshelf.archival.storage import inbox, links
+from memshelf.archival.storage.headings import with_headings
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.record import ARRIVING, StoredRecord, without_headings
+from memshelf.archival.storage.record import ARRIVING, StoredRecord
 from memshelf.archival.storage.record_queries import COLUMNS, from_row, read_passages, read_records
 from memshelf.base.store.owners import lock_owners, renew_epochs, take_archive_revisions
 from memshelf.base.store.schema import records
@@ -37,17 +38,20 @@ def save_records(connection: Connection, changes: Iterable[RecordChange], now: f
     Returns the archive revision that these changes have brought each owner to. Any later one is a side effect.
     """
     by_owner: defaultdict[str, list[RecordChange]] = defaultdict(list)
-    changed_headings = []
+    headings: list[tuple[StoredRecord, StoredRecord]] = []  # each before and after the change
     for before, after in changes:
-        if before and before.heads and (before.lasts, before.owner) != (after.lasts, after.owner):
-            changed_headings.append((before, after.lasts and before.owner == after.owner))
+        if before and before.heads and (before.hidden_from, before.owner) != (after.hidden_from, after.owner):
+            headings.append((before, after))
         if before and before.owner != after.owner:
             _take_off_list(connection, before.owner, [before.id])
             before = None
         by_owner[after.owner].append(RecordChange(before, after))
     revisions = {owner: last for owner in by_owner if (last := _write(connection, owner, by_owner[owner], now))}
-    for heading, is_shown in changed_headings:
-        _show_heading(connection, heading, is_shown, now)
+    for before, after in headings:
+        new = (each.after for each in by_owner[before.owner] if each.before is None and each.after.heads)
+        _update_heading(
+            connection, before, after, next((each for each in new if each.id == after.superseded_by), None), now
+        )
     return revisions
 
 
@@ -69,10 +73,8 @@ def delete_records(connection: Connection, owner: str, ids: Collection[str]) -> 
     links.delete_dangling_links(connection, owner)
 
 
-def erase_records(connection: Connection, lance: LanceArchive, owner: str, ids: Collection[str], now: float) -> None:
-    """Delete them, and what other records have of them. Only the maintainer may call this."""
-    gone = set(ids)
-    delete_records(connection, owner, gone)
+def erase_mentions(connection: Connection, lance: LanceArchive, owner: str, gone: set[str], now: float) -> None:
+    """Erase what the owner's records have of the purged ones with these ids. Only the maintainer may call this."""
     refers = records.c.superseded_by.is_not(None) | records.c.headings.is_not(None)
     changes, under = [], []
     for page in pages(connection, select(*COLUMNS).filter_by(owner=owner).where(refers), [records.c.id]):
@@ -89,7 +91,7 @@ def erase_records(connection: Connection, lance: LanceArchive, owner: str, ids: 
         _take_off_list(connection, owner, texts)
         for record in batch:
             headings = tuple(heading for heading in record.headings if heading.id not in gone)
-            text = without_headings(texts[record.id], record.headings, set(record.headings).difference(headings))
+            text = with_headings(texts[record.id], record.headings, headings)
             changes.append(RecordChange(None, record._replace(headings=headings, text=text)))
     _write(connection, owner, sorted(changes, key=lambda change: change.after.position), now)
 
@@ -130,14 +132,22 @@ def _write(connection: Connection, owner: str, changes: Sequence[RecordChange], 
     return revision
 
 
-def _show_heading(connection: Connection, heading: StoredRecord, is_shown: bool, now: float) -> None:
-    """Hide the heading in the texts that were archived under it, or show it there again."""
-    query = select(*COLUMNS).filter_by(owner=heading.owner).where(records.c.headings.contains(f'"{heading.id}"'))
+def _update_heading(
+    connection: Connection, before: StoredRecord, after: StoredRecord, successor: StoredRecord | None, now: float
+) -> None:
+    """Tell the texts that were archived under the heading what has become of it."""
+    is_withdrawn = after.withdrawn or after.owner != before.owner
+    query = select(*COLUMNS).filter_by(owner=before.owner).where(records.c.headings.contains(f'"{before.id}"'))
     changes = []
     for record in map(from_row, connection.execute(query).all()):
-        headings = [each._replace(shown=is_shown) if each.id == heading.id else each for each in record.headings]
+        headings = []
+        for heading in record.headings:
+            is_it = heading.id == before.id
+            headings.append(heading._replace(withdrawn=is_withdrawn, expires=after.expires) if is_it else heading)
+            if is_it and successor:
+                headings.append(successor.as_heading(heading.line))
         changes.append(RecordChange(record, record._replace(headings=tuple(headings))))
-    _write(connection, heading.owner, changes, now)
+    _write(connection, before.owner, changes, now)
 
 
 def _to_row(record: StoredRecord) -> dict[str, Any]:

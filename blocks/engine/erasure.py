@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import repeat
 from math import inf
 
-from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
+from memshelf.archival.storage.headings import Heading, with_headings
+from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.archival.storage.record_table import relabel_source
 from memshelf.base.store.access import is_agent
 from memshelf.base.store.statements import Transaction
@@ -54,8 +55,28 @@ class Erasure:
 
     def text_left(self, entry: StoredRecord) -> str:
         headings = self.headings.get(entry.key, ())
-        erased = [heading for heading in headings if (entry.owner, heading.id) in self.gone]
-        return without_headings(self.reworded.get(entry.text, entry.text), headings, erased)
+        if self.ids.isdisjoint(heading.id for heading in headings):
+            return self.reworded.get(entry.text, entry.text)
+        return with_headings(entry.text, headings, [each for each in headings if each.id not in self.ids])
+
+
+def count_names(history: BlockHistory, erasure: Erasure) -> int:
+    """How many of the block's label, its description and its entries' earlier attributes would be erased."""
+    effects = (effect for row in history.rows for effect in row.delta.effects)
+    is_renamed = _label_left(history.block, erasure) != history.block.label
+    return (
+        is_renamed
+        + erasure.holds_words(history.block.settings.description)
+        + sum(_has_words(each, erasure) for each in effects)
+    )
+
+
+def _label_left(block: Block, erasure: Erasure) -> str:
+    return erasure.labels.get(block.label, block.label) if is_agent(block.owner) else block.label
+
+
+def _has_words(effect: Effect, erasure: Erasure) -> bool:
+    return erasure.holds_words([list(side.values()) for side in (effect.before, effect.after) if side])
 
 
 def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
@@ -68,7 +89,7 @@ def read_histories(connection: Transaction, owner: str) -> list[BlockHistory]:
 def erase_from(connection: Transaction, history: BlockHistory, erasure: Erasure) -> bool:
     """Returns whether it changed anything. The caller has locked the owner, and gives it a new epoch."""
     block, revision = history.block, history.rows[-1].revision if history.rows else 0
-    label = erasure.labels.get(block.label, block.label) if is_agent(block.owner) else block.label
+    label = _label_left(block, erasure)
     if label != block.label or erasure.holds_words(block.settings.description):
         block = replace(block, settings=block.settings.model_copy(update={"description": ""}))
     if block.split_from and block.split_from in erasure.labels:
@@ -118,8 +139,7 @@ def _erased(
         effects=[
             _without_ids(effect, erasure.ids)
             for effect in delta.effects
-            if (effect.owner, effect.id) not in erasure.gone
-            and not erasure.holds_words([list(side.values()) for side in (effect.before, effect.after) if side])
+            if (effect.owner, effect.id) not in erasure.gone and not _has_words(effect, erasure)
         ],
     )
 

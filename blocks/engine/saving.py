@@ -1,6 +1,8 @@
 """Saves a finished draft: blocks, history and records, in the caller's one transaction."""
 
 from dataclasses import replace
+from itertools import product
+from typing import Any
 
 from memshelf.archival.storage.record import random_id
 from memshelf.archival.storage.record_table import save_records
@@ -31,7 +33,7 @@ def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) ->
     for block in changed:
         revision, old = versions[block.owner].revision, before.blocks.get(block.label)
         save_block(connection, block, revision)
-        actions = [action.as_dict() for action in draft.actions if block.label in (action.label, action.to)]
+        actions = _actions_on(draft, block)
         delta = Delta.between(old, block, actions, _effects_on(draft, old, block, effects), write)
         if delta.changes_block or actions:
             when = draft.now, view.agent, cause, len(block.value)
@@ -51,6 +53,15 @@ def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) ->
     due = before.due | {block.label: next_due(block, view.definitions.zone) for block in changed}
     ordered = draft.blocks if list(draft.blocks) == list(before.blocks) else in_prompt_order(view, draft.blocks)
     return replace(before, stored=view.definitions, versions=versions, blocks=ordered, due=due, settled=True)
+
+
+def _actions_on(draft: Draft, block: Block) -> list[dict[str, Any]]:
+    """Other agents read a shared block's history, so it does not name a private block."""
+    actions = [action.as_dict() for action in draft.actions if block.label in (action.label, action.to)]
+    for action, end in product(actions if is_shared(block.owner) else (), ("label", "to")):
+        if action[end] and not is_shared(draft.blocks[action[end]].owner):
+            action[end] = "a private block"
+    return actions
 
 
 def _effects_on(draft: Draft, old: Block | None, new: Block, effects: list[Effect]) -> list[Effect]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memshelf.archival.storage.record import ARRIVING, Heading, Key, StoredRecord, random_id
+from memshelf.archival.storage.record import ARRIVING, Key, StoredRecord, random_id
 from memshelf.archival.storage.record_table import RecordChange
 from memshelf.base.errors import InputError, NotFoundError, suggest
 from memshelf.base.store.access import is_shared
@@ -177,7 +177,7 @@ class Draft:
         headings = [self.latest(entry) for entry in block.entries if entry.heads]
         staying = {entry.id for entry in entries if entry.heads}
         for heading in headings:
-            if heading.id not in staying and heading.lasts and not heading.archived:
+            if heading.id not in staying and not heading.withdrawn and not heading.archived:
                 self._set(heading, forgotten=True)
 
     def append(self, label: str, entries: Iterable[StoredRecord]) -> None:
@@ -215,17 +215,21 @@ class Draft:
             entry = block.entries[index]
             if self.latest(entry).archived or entry.pointer or not entry.text.strip():
                 continue
-            above = self._headings_over(block, index, entry.owner)
-            headings = tuple(Heading(each.id, each.text.strip()) for each in above)
+            above = self._headings_over(block, index, entry.owner, self.latest(entry).expires)
+            headings = tuple(each.as_heading(line) for line, each in enumerate(above))
             text = "\n".join([*(heading.text for heading in headings), entry.text.rstrip("\n")])
             changed[entry.key] = self._set(entry, position=ARRIVING, text=text, headings=headings, block=block.label)
             changed |= {each.key: self._set(each, heads=True) for each in above if not each.heads}
         self._show(changed)
 
-    def _headings_over(self, block: Block, index: int, owner: str) -> list[StoredRecord]:
-        """Those that may be shown with the entry elsewhere: not another owner's, and none that is hidden or will be."""
+    def _headings_over(self, block: Block, index: int, owner: str, until: float | None = None) -> list[StoredRecord]:
+        """Those that may be shown with the entry elsewhere: not another owner's, nor any hidden before `until`."""
         above = (block.entries[heading] for heading in block.headings_over(index))
-        return [each for each in above if each.owner == owner and self.latest(each).lasts and not each.pointer]
+        return [
+            each
+            for each in above
+            if each.owner == owner and not each.pointer and self.latest(each).as_heading(0).is_shown_until(until)
+        ]
 
     def _hand_over(self, source: Block, ids: set[str], target: Block) -> None:
         """Append the entries to the target, each under the headings that it had."""

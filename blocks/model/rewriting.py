@@ -19,7 +19,7 @@ _COMMON = 20  # old entries; a term that more of them have tells none apart
 class Rewritten(NamedTuple):
     entries: tuple[StoredRecord, ...]
     created: list[StoredRecord]
-    replaced: list[tuple[StoredRecord, str]]  # each edited entry, with the id of the one that took its place
+    replaced: list[tuple[StoredRecord, str | None]]  # each edited entry, with the id of its next version if it has one
 
 
 def rewrite(
@@ -61,19 +61,21 @@ def rewrite(
     kept = {entry.id for entry in middle}
     dropped = [entry for entry in changed if is_edit and entry.id not in kept and not entry.pointer]
     edits = [place for place in new if texts[place].strip() and texts[place].rstrip() not in unrelated]
-    replaced = []
+    replaced: list[tuple[StoredRecord, str | None]] = []
     if dropped and edits:
         sources, successors = _lineage([entry.text for entry in dropped], [texts[place] for place in edits])
         for place, indexes in zip(edits, sources, strict=True):
             middle[place] = _inheriting(middle[place], [dropped[index] for index in indexes])
-        replaced = [(entry, middle[edits[index]].id) for entry, index in zip(dropped, successors, strict=True)]
+        replaced = [
+            (entry, middle[edits[successors[i]]].id if i in successors else None) for i, entry in enumerate(dropped)
+        ]
     return Rewritten((*old[:head], *middle, *old[len(old) - tail :]), [middle[place] for place in new], replaced)
 
 
-def _lineage(old: Sequence[str], new: Sequence[str]) -> tuple[list[list[int]], list[int]]:
+def _lineage(old: Sequence[str], new: Sequence[str]) -> tuple[list[list[int]], dict[int, int]]:
     """For each new text the old ones that it comes from, and for each old one the new one that stands for it."""
     if len(old) == len(new) == 1:
-        return [[0]], [0]
+        return [[0]], {0: 0}
     alike = _alike_pairs(old, new)
     successors: dict[int, int] = {}
     sources: defaultdict[int, list[int]] = defaultdict(list)
@@ -81,15 +83,14 @@ def _lineage(old: Sequence[str], new: Sequence[str]) -> tuple[list[list[int]], l
         if old_index not in successors or new_index not in sources:
             successors.setdefault(old_index, new_index)
             sources[new_index].append(old_index)
-    # What shares no words is paired in order. A line that merely went lends nothing to one that has a source.
+    # What shares no words is paired in order. An old line that is left over has no next version.
     unmatched = [index for index in range(len(new)) if index not in sources]
-    for turn, old_index in enumerate(index for index in range(len(old)) if index not in successors):
-        if unmatched:
-            sources[new_index := unmatched[min(turn, len(unmatched) - 1)]].append(old_index)
-        else:
-            new_index = min(old_index, len(new) - 1)
-        successors[old_index] = new_index
-    return [sources[index] for index in range(len(new))], [successors[index] for index in range(len(old))]
+    dropped = [index for index in range(len(old)) if index not in successors]
+    for old_index, new_index in zip(dropped, unmatched, strict=False):
+        successors[old_index], sources[new_index] = new_index, [old_index]
+    if unmatched:  # it may have been merged in, so that one must not leave sooner than it would have
+        sources[unmatched[-1]] += dropped[len(unmatched) :]
+    return [sources[index] for index in range(len(new))], successors
 
 
 def _alike_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
@@ -120,6 +121,7 @@ def _inheriting(entry: StoredRecord, sources: Sequence[StoredRecord]) -> StoredR
     most_used = max(sources, key=lambda source: source.uses)
     return entry._replace(
         tags=tuple(dict.fromkeys(tag for source in sources for tag in source.tags))[: limits.TAGS],
+        heads=any(source.heads for source in sources) and is_heading(entry.text),
         metadata=sources[0].metadata,
         importance=max(sources, key=lambda source: source.weight).importance,
         expires=latest_expiry(*(source.expires for source in sources)),

@@ -372,7 +372,10 @@ def set_first_entry(lines, key, value):
         (lambda lines: set_effect(lines, {"expires": "soon"}, {"expires": None}), "At expires"),
         (lambda lines: row(lines, "history").update(label="gone"), "No row of blocks"),
         (lambda lines: lines.remove(row(lines, "shares")), "active row of shares for shared:team"),
-        (lambda lines: row(lines, "records", position=1).update(headings=[{"id": "a", "text": "# A"}]), "a line for"),
+        (
+            lambda lines: row(lines, "records", position=1).update(headings=[{"id": "a", "text": "# A", "line": 0}]),
+            "a line for",
+        ),
         (lambda lines: row(lines, "owners", name="agent:default").update(agent="eve"), "cannot be 'eve'"),
         (lambda lines: row(lines, "owners", agent="default")["definitions"].update(context_window=50), "budget"),
         (lambda lines: row(lines, "owners", agent="default").update(archive_revision=1), "archive_revision"),

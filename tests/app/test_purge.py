@@ -337,6 +337,7 @@ def test_words_go_from_escaped_json_and_from_a_remembered_system_prompt(open_mem
     ("words", "gone", "staying"),
     [
         ("Ann", ["Ann is her sister.", "It is ANN's.", "(ann)"], ["Ada cannot come.", "The annual report", "Anna"]),
+        ("Zoë's Smith", ["Zoë’s Smith", "**Zoë's** _Smith_"], ["Zoës Smith"]),
         ("4111", ["Card 4111-1111"], ["Order 41112", "A4111"]),
         ("José Müller", [unicodedata.normalize("NFD", "José  Müller owes rent"), "JOSÉ MÜLLER"], ["José Müllerin"]),
         ("राम", ["राम घर गया"], ["रामा घर गई"]),
@@ -371,14 +372,15 @@ def test_words_go_from_metadata_keys_and_from_tags_that_were_changed(open_memory
     assert (traces(memory), memory.blocks["notes"].value) == (set(), "Likes tea.")
 
 
-def test_a_text_goes_with_its_earlier_versions(open_memory, traces):
+@pytest.mark.parametrize("by", ["words", "id"])
+def test_a_text_goes_with_its_earlier_versions(open_memory, traces, by):
     memory = open_memory(BLOCKS)
     write(memory, "notes", f"Likes tea.\nCard {WORD} exp 03/27")
     memory.blocks["notes"].replace("03/27", "03/29")
     memory.blocks["notes"].archive("Card")
     latest = memory.entries.update(memory.search("card")[0].id, "The card was cancelled.")
     memory.maintain()
-    memory.purge(latest)
+    memory.purge(text="cancelled") if by == "words" else memory.purge(latest)
     assert (traces(memory), memory.blocks["notes"].value) == (set(), "Likes tea.")
 
 
@@ -460,7 +462,7 @@ def test_deep_json_and_chained_escapes_do_not_stop_a_purge(open_memory, traces):
 @pytest.mark.parametrize("by", ["words", "id"])
 def test_a_block_that_is_named_with_purged_words_gets_another_label(open_memory, traces, by):
     memory = open_memory(BLOCKS)
-    write(memory, "notes", f"## Trips\nBy train.\nBy boat.\n## {WORD}\nHas stripes.\nEats grass.")
+    write(memory, "notes", f"## Trips\nBy train.\nBy boat.\n## The {WORD}\nHas stripes.\nEats grass.")
     heading = memory.blocks["notes"].entries[3].id
     memory.blocks["notes"].split()
     memory.blocks[f"notes_{WORD}"].archive("grass")
@@ -468,3 +470,41 @@ def test_a_block_that_is_named_with_purged_words_gets_another_label(open_memory,
     assert traces(memory) == set()
     memory.blocks["block_1"].undo()
     assert memory.blocks["block_1"].value == "Has stripes.\nEats grass."
+
+
+def test_a_line_that_a_replace_only_dropped_is_no_earlier_version(open_memory):
+    memory = open_memory(BLOCKS)
+    notes = memory.blocks["notes"]
+    notes.insert("Bob is allergic to nuts\nAnn owes 40")
+    notes.replace(notes.value, "Ann owes 50")
+    assert memory.purge(notes.entries[0].id).entries == 2
+    notes.undo()
+    assert notes.value == "Bob is allergic to nuts"
+
+
+def test_the_same_words_under_another_heading_are_no_copy(open_memory):
+    memory = open_memory(BLOCKS)
+    notes = memory.blocks["notes"]
+    notes.insert("## Ann\n- Allergy: none\n## Bob\n- Allergy: none")
+    memory.purge(notes.entries[1].id)
+    assert notes.value == "## Ann\n## Bob\n- Allergy: none"
+
+
+@pytest.mark.parametrize("since", ["shared", "edited"])
+def test_a_heading_is_purged_from_archived_texts_whatever_became_of_it(open_memory, traces, since):
+    memory = open_memory(TEAM)
+    write(memory, "now", f"## {WORD}\nBy train.\nBy boat.")
+    id = memory.blocks["now"].entries[0].id
+    memory.blocks["now"].archive("train")
+    memory.entries.move(id, "team") if since == "shared" else memory.entries.update(id, "## Trips")
+    memory.purge(id)
+    assert traces(memory) == set()
+    assert [each.text for each in memory.archive] == ["## Trips\n" * (since == "edited") + "By train."]
+
+
+def test_the_command_asks_before_it_erases_only_a_label_or_a_description(open_memory, place):
+    memory = open_memory(BLOCKS)
+    memory.blocks.create("ann", "Notes on Ann", "Likes tea.")
+    result = CliRunner().invoke(main, ["purge", "--text=Ann", *(f"--{name}={value}" for name, value in place.items())])
+    assert result.exit_code == 1 and "2 labels, descriptions or old tags" in result.output
+    assert memory.blocks["ann"].description == "Notes on Ann"

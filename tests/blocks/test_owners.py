@@ -213,3 +213,16 @@ def test_no_undo_deletes_a_shared_block(agent):
     with pytest.raises(InputError, match="would delete plan"):
         ada.blocks.undo("plan", ada.blocks.history("plan")[-1].revision)
     assert "plan" in ada.blocks
+
+
+@pytest.mark.parametrize("is_recalled", [False, True])
+def test_an_archived_line_is_shared_without_its_private_heading_or_its_blocks_label(agent, place, is_recalled):
+    ada, bob = agent("ada", WRITER), agent("bob", {"plan": WRITER["plan"]})
+    ada.blocks["notes"].insert("## Leaving for Initech\n- Book room 4\n- Call HR")
+    [line] = ada.blocks["notes"].archive("room").actions[0].entries
+    if is_recalled:
+        ada.blocks.create("initech_offer")
+        ada.entries.move(line.id, "initech_offer")
+    ada.entries.move(line.id, "plan")
+    assert bob.blocks["plan"].value == "- Book room 4"
+    assert "Initech" not in everything_seen_by(bob, place) and "initech" not in str(bob.blocks.history())

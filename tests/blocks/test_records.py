@@ -336,3 +336,30 @@ def test_undos_out_of_order_leave_no_current_text_without_a_place(memory, human)
     human.undo(replace)
     human.undo(undo)
     assert sorted(human.value.split("\n")) == ["Code 4711", "Likes tea."]
+
+
+def test_an_edited_heading_takes_over_the_texts_that_were_archived_under_it(memory, human):
+    human.insert("## Ann\n- allergic to nuts\n- likes tea")
+    human.archive("nuts")
+    memory.recall("nuts")
+    human.replace("## Ann", "## Ann Smith")
+    memory.entries.update(human.entries[0].id, "## Ann Jones")
+    assert texts(memory.archive) == ["## Ann Jones\n- allergic to nuts"]
+    assert memory.blocks["now"].value == "## Ann Jones\n  - allergic to nuts"
+    human.undo()
+    assert texts(memory.archive) == ["## Ann Smith\n- allergic to nuts"]
+
+
+def test_a_heading_with_a_time_to_live_is_shown_with_a_text_only_while_it_would_outlive_it(memory, human):
+    human.insert("## Ann\n- allergic to nuts\n- likes tea", ttl="30d")
+    [line] = human.archive("nuts").actions[0].entries
+    assert texts(memory.archive) == ["## Ann\n- allergic to nuts"]
+    memory.archive.update(line.id, ttl=None)
+    assert texts(memory.archive) == ["- allergic to nuts"]
+
+
+def test_lines_replaced_by_one_in_other_words_lend_it_the_longest_life(human):
+    human.insert("In Paris this week.", ttl="1h")
+    human.insert("Name: Ada", pinned=True)
+    human.replace(human.value, "Called Lady Lovelace.")
+    assert [(entry.pinned, entry.expires) for entry in human.entries] == [(True, None)]

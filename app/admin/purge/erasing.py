@@ -14,7 +14,7 @@ from memshelf.archival.storage.lance import LanceArchive
 from memshelf.archival.storage.links import delete_dangling_links
 from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.archival.storage.record_queries import all_keys, count_passages, read_records
-from memshelf.archival.storage.record_table import erase_records
+from memshelf.archival.storage.record_table import delete_records, erase_mentions
 from memshelf.archival.upkeep.rebuild import PURGE_PROPERTY, Track, finish_purge, purge_is_unfinished
 from memshelf.base.errors import NotFoundError
 from memshelf.base.store.access import agent_owner, is_shared
@@ -25,7 +25,7 @@ from memshelf.base.store.statements import Transaction
 from memshelf.base.store.whole_owners import delete_owners
 from memshelf.base.text import excerpt
 from memshelf.blocks.definitions.settings import Definitions
-from memshelf.blocks.engine.erasure import BlockHistory, Erasure, erase_from, read_histories
+from memshelf.blocks.engine.erasure import BlockHistory, Erasure, count_names, erase_from, read_histories
 from memshelf.blocks.engine.snapshot import stored_view
 from memshelf.blocks.engine.storage.history_table import all_rows, rewrite_row
 from memshelf.blocks.model.view import View
@@ -98,23 +98,26 @@ class _Purge:
             chosen.words.found_within,
             chosen.new_labels(histories),
         )
+        writable = [history for history in histories if history.block.owner not in view.access.read_only]
         purged = Purged(
             passages=sum(record.archived for record in records),
             entries=len(_entry_keys(histories) & {*erasure.gone, *chosen.reworded_keys}),
             messages=self._erase_messages(connection, chosen, dry_run=True),
+            names=sum(count_names(history, erasure) for history in writable),
             read_only=len(chosen.read_only),
         )
         if self._dry_run:
             examples = dict.fromkeys(filter(None, map(excerpt, chosen.texts.values())))
             return replace(purged, examples=list(islice(examples, _EXAMPLES)))
 
-        writable = [history for history in histories if history.block.owner not in view.access.read_only]
         changed = {history.block.owner for history in writable if erase_from(connection, history, erasure)}
         if changed or records or purged:
             _begin_purge(connection)
             self._erase_messages(connection, chosen, dry_run=False)
             for owner, ids in _by_owner({record.key for record in records}):
-                erase_records(connection, self._lance, owner, ids, time())
+                delete_records(connection, owner, ids)
+            for owner in filter(view.access.may_write, view.access.readable):
+                erase_mentions(connection, self._lance, owner, erasure.ids, time())
             shared = Erasure({key for key in keys if is_shared(key[0])}, chosen.headings)
             self._erase_from_sharers(connection, shared, chosen.is_copy)
             renew_epochs(connection, {self._own, *changed})
@@ -149,6 +152,7 @@ class _Purge:
             if agent != self._agent:
                 erase_copies(connection, own, passage_ids=erasure.ids, holds_words=None, is_copy=is_copy, dry_run=False)
             delete_dangling_links(connection, own)
+            erase_mentions(connection, self._lance, own, erasure.ids, time())
             renew_epochs(connection, owners)
 
     def _erase_name(self, connection: Transaction, shared: str) -> None:

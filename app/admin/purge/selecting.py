@@ -13,8 +13,9 @@ from pydantic_core import from_json
 
 from memshelf.admin.purge.copies import Copies
 from memshelf.admin.purge.target import Target
+from memshelf.archival.storage.headings import Heading, with_headings
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.record import Heading, Key, StoredRecord, without_headings
+from memshelf.archival.storage.record import Key, StoredRecord
 from memshelf.archival.storage.record_queries import passage_pages, unarchived
 from memshelf.base.errors import InputError, NotFoundError
 from memshelf.base.store.database import Store
@@ -43,28 +44,25 @@ class Selection:
         self.read_only: set[Key] = set()  # what matches, and is not this agent's to erase
         self._named: dict[Key, StoredRecord] = {}  # by id or by tag, and their earlier versions
         self._copies: defaultdict[str, Copies] = defaultdict(Copies)  # by the owner of the originals
+        self._replaced: defaultdict[str, list[StoredRecord]] = defaultdict(list)  # by the id of their next version
         self._erased = Copies()
 
     def read_archives(self, store: Store, lance: LanceArchive) -> None:
         """This may read all the agent's text, so it runs before the transaction and holds up no writer."""
         target, ids = self._target, set(self._target.ids)
         said: list[StoredRecord] = []
-        replaced: defaultdict[str, list[StoredRecord]] = defaultdict(list)  # by the id of what superseded them
         for owner in self._access.readable:
-            self._look_at(unarchived(store.read, owner), ids, replaced)
+            self._look_at(unarchived(store.read, owner), ids)
             for page in passage_pages(store.read, owner):
-                self._look_at(page, ids, replaced)
+                self._look_at(page, ids)
                 for record in _with_own_text(lance, page) if target.text else ():
-                    if self.words.found_in(record.text):
+                    if record.key in self.texts or self.words.found_in(record.text):
                         self._choose(record.key, excerpt(record.text))
                 if target.conversation is not None and owner == self._access.own:
                     said += [record for record in page if record.conversation == target.conversation]
 
-        earlier = list(self._named.values())
-        for record in earlier:
-            earlier += replaced.pop(record.id, [])
-        self._named = {record.key: record for record in earlier}
-        for record in (each for page in batches(earlier) for each in _with_own_text(lance, page)):
+        self._named |= {record.key: record for record in self._earlier_versions(self._named)}
+        for record in (each for page in batches(self._named.values()) for each in _with_own_text(lance, page)):
             self._choose_named(record.key, record.text)
         for record in (each for page in batches(said) for each in _with_own_text(lance, page)):
             self._choose(record.key, excerpt(record.text))
@@ -77,7 +75,7 @@ class Selection:
         first_seen: dict[tuple[Key, str], float] = {}
         for entry, at in (each for history in histories for each in history.entries()):
             headings = self.headings.get(entry.key, ())
-            seen = entry.key, without_headings(entry.text, headings, headings)
+            seen = entry.key, with_headings(entry.text, headings)
             first_seen[seen] = min(at, first_seen.get(seen, inf))
         ids = set(self._target.ids)
         if (unknown := ids - {id for _, id in [*self._named, *(key for key, _ in first_seen)]}) and not is_retry:
@@ -86,11 +84,14 @@ class Selection:
             if key[1] in ids or key in self._named:
                 self._choose_named(key, text)
         self._refuse_if_defined(histories)
+        namesakes = set() if self._target.text else self._namesakes(histories)
         self._choose_spanning(histories)
 
         defined = {text.rstrip() for text in self._defined_texts()}
         states = {entry.key for each in histories if each.block.settings.kind == "state" for entry, _ in each.entries()}
-        others = {pair: at for pair, at in first_seen.items() if pair[1].rstrip() not in defined}
+        others = {
+            pair: at for pair, at in first_seen.items() if pair[1].rstrip() not in defined and pair[0] not in namesakes
+        }
         for _ in range(2):  # the second time finds pointers to what the first has chosen
             gone = {id for _, id in self.texts}
             for (key, text), written in others.items():
@@ -101,6 +102,11 @@ class Selection:
                 elif key not in self.texts and self._must_go(key[0], text, written, gone):
                     self._choose_entry(key, text)
 
+        earlier = {record.key for record in self._earlier_versions(self.texts)}
+        for key, text in [*((key, "") for key in earlier), *first_seen]:
+            if key in earlier:
+                self._choose_entry(key, text)
+
         for owner, id in sorted(self.read_only):
             if (id in ids and id not in gone) or not self.texts:
                 self._access.check_write(owner)
@@ -108,7 +114,7 @@ class Selection:
     def new_labels(self, histories: Sequence[BlockHistory]) -> dict[str, str]:
         """For the agent's blocks that are named with erased words. A split names each piece after its heading."""
         blocks = [history.block for history in histories if history.block.owner == self._access.own]
-        headings = Fragments([text for text in self.texts.values() if is_heading(text)])
+        headings = [text.casefold() for text in self.texts.values() if is_heading(text)]
         taken = {block.label.casefold() for block in blocks} | {
             label.casefold() for label in self._view.definitions.blocks
         }
@@ -116,7 +122,9 @@ class Selection:
         labels = {}
         for block in blocks:
             name = _BETWEEN_WORDS.sub(" ", block.label.removeprefix(block.split_from or ""))
-            is_named_so = self.words.found_within([block.label, name]) or (block.split_from and headings.has(name))
+            is_named_so = self.words.found_within([block.label, name]) or (
+                block.split_from and any(all(word in each for word in name.split()) for each in headings)
+            )
             if is_named_so and block.label not in self._view.definitions.blocks:
                 labels[block.label] = next(unused)
         return labels
@@ -130,16 +138,43 @@ class Selection:
     def _fragments(self) -> Fragments:
         return Fragments([self.texts[key] for key in self._named if key in self.texts])
 
-    def _look_at(self, page: Iterable[StoredRecord], ids: set[str], replaced: dict[str, list[StoredRecord]]) -> None:
+    def _look_at(self, page: Iterable[StoredRecord], ids: set[str]) -> None:
         for record in page:
             if record.headings:
                 self.headings[record.key] = record.headings
             if record.superseded_by:
-                replaced[record.superseded_by].append(record)
+                self._replaced[record.superseded_by].append(record)
             if record.id in ids or self._target.tag in record.tags:
                 self._named[record.key] = record
             elif self._target.text and self.words.found_within(_attributes(record)):
                 self._choose(record.key, "")
+
+    def _earlier_versions(self, keys: Iterable[Key]) -> list[StoredRecord]:
+        """Each is given only once."""
+        found = [record for _, id in keys for record in self._replaced.pop(id, [])]
+        for record in found:
+            found += self._replaced.pop(record.id, [])
+        return found
+
+    def _namesakes(self, histories: Sequence[BlockHistory]) -> set[Key]:
+        """Entries with a named text's words, but under other headings. They say something of another matter."""
+        contexts = {key: tuple(each.text for each in headings) for key, headings in self.headings.items()}
+        texts = dict(self.texts)
+        for block in (history.block for history in histories):
+            for index, entry in enumerate(block.entries):
+                texts.setdefault(entry.key, entry.text)
+                if above := block.headings_over(index):
+                    contexts.setdefault(entry.key, tuple(block.entries[each].text.strip() for each in above))
+        for entry, _ in (each for history in histories for each in history.entries()):
+            texts.setdefault(entry.key, entry.text)
+        named: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for key, text in self.texts.items():
+            named[text.strip()].add(contexts.get(key, ()))
+        return {
+            key
+            for key, context in contexts.items()
+            if (theirs := named.get(texts.get(key, "").strip())) and theirs.isdisjoint([(), context])
+        }
 
     def _choose(self, key: Key, text: str) -> bool:
         """An owner that the agent no longer has is not touched, but what the agent recalled from it goes."""
@@ -225,6 +260,5 @@ def _with_own_text(lance: LanceArchive, page: Sequence[StoredRecord]) -> list[St
     moved = lance.find([record for record in page if record.archived and not record.text], vectors=False)
     texts = (moved[record.key].text if record.key in moved else record.text for record in page)
     return [
-        record._replace(text=without_headings(text, record.headings, record.headings))
-        for record, text in zip(page, texts, strict=True)
+        record._replace(text=with_headings(text, record.headings)) for record, text in zip(page, texts, strict=True)
     ]

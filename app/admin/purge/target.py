@@ -37,12 +37,18 @@ class Purged:
     entries: int = 0  # of blocks, present or past
     messages: int = 0
     examples: list[str] = field(default_factory=list)  # from a dry run only
+    names: int = 0  # blocks' labels and descriptions, and tags or metadata that a history remembers
     read_only: int = 0  # shared texts that match and stay, since the agent may only read them
 
     def __bool__(self) -> bool:
-        return bool(self.passages or self.entries or self.messages)
+        return bool(self.passages or self.entries or self.messages or self.names)
 
     def __str__(self) -> str:
         parts = counted(self.passages, "passage"), counted(self.entries, "block entry", "block entries")
+        names = (
+            f", with {counted(self.names, 'label, description or old tag', 'labels, descriptions or old tags')}"
+            if self.names
+            else ""
+        )
         staying = f", but not {counted(self.read_only, 'read-only shared text')}" if self.read_only else ""
-        return f"{parts[0]}, {parts[1]} and {counted(self.messages, 'message')}{staying}"
+        return f"{parts[0]}, {parts[1]} and {counted(self.messages, 'message')}{names}{staying}"

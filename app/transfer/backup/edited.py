@@ -128,7 +128,7 @@ class EditedRows:
             if row["position"] <= self._last_position[owner]:
                 raise InputError("Its position must be above that of the passage before it.")
             self._last_position[owner] = row["position"]
-            if check_text(row["text"], "The passage").count("\n") < len(record.headings):
+            if check_text(row["text"], "The passage").count("\n") < len({each.line for each in record.headings}):
                 raise InputError("Its text must start with a line for each of its headings.")
 
     def _conversation(self, owner: str, row: Row) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from memshelf.archival.storage.headings import with_headings
 from memshelf.archival.storage.links import add_link, delete_link, read_links
 from memshelf.archival.storage.record import ARRIVING, StoredRecord, random_id
 from memshelf.archival.storage.record_queries import read_records
@@ -15,6 +16,7 @@ from memshelf.blocks.model.action import ASKED, Action
 from memshelf.blocks.model.block import Block
 from memshelf.blocks.model.draft import Draft, find_block
 from memshelf.language.entries import as_one_entry
+from memshelf.language.markdown import is_heading
 
 
 class Located(NamedTuple):
@@ -63,7 +65,8 @@ def update(write: Write, id: str, text: str | None, pinned: bool | None, fields:
 def _supersede(draft: Draft, old: StoredRecord, block: Block | None, text: str, fields: dict[str, Any]) -> StoredRecord:
     """A new record takes the old one's attributes and its places."""
     new = old._replace(id=random_id(), position=ARRIVING if old.archived else 0, text=text, used_at=draft.now)
-    new = draft.add(new._replace(headings=(), heads=False, pointer=False, **old.restored(draft.now) | fields))
+    new = new._replace(headings=(), heads=old.heads and is_heading(text), pointer=False)
+    new = draft.add(new._replace(**old.restored(draft.now) | fields))
     if block is not None:
         entry = new._replace(text=as_one_entry(text))
         draft.place(block.label, [entry if each.id == old.id else each for each in block.entries])
@@ -115,12 +118,15 @@ def move(write: Write, id: str, to: str | None) -> None:
 
 
 def give(write: Write, record: StoredRecord, owner: str, **fields: Any) -> StoredRecord:
-    """Change the record's owner. Its headings stay with the old one, so those that are shown become its own words."""
+    """Change the record's owner. Its headings are the old owner's, and do not go with it."""
     draft = write.draft
     if read_records(write.connection, [owner], [record.id]):
         raise InputError("That very text is stored there already, under the same id. Recall or insert it instead.")
     if record.archived:
-        fields |= {"text": with_archived_text(draft, record).shown_text, "position": ARRIVING}
+        text = with_headings(with_archived_text(draft, record).text, record.headings)
+        fields |= {"text": text, "position": ARRIVING}
+        # This takes them off the start of its entry too, if a block has recalled it.
+        draft.change(record, headings=tuple(heading._replace(withdrawn=True) for heading in record.headings))
     return draft.change(record, owner=owner, headings=(), heads=False, **fields)
 
 

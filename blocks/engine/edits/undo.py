@@ -42,13 +42,15 @@ def undo(write: Write, block: Block, revision: int | None) -> HistoryRow:
 
 def _whole_write(write: Write, first: HistoryRow) -> list[HistoryRow]:
     """With the rows of the other blocks that the write moved entries to or from, where the agent may change those."""
-    rows, blocks = [first], write.draft.blocks
-    for row in rows:
-        for label in {label for action in row.delta.actions for label in (action["label"], action["to"])}:
-            if label in blocks and not blocks[label].settings.read_only and all(each.label != label for each in rows):
-                at_that_time = latest_rows(write.connection, [blocks[label].owner], None, label=label, at=first.at)
-                rows += [each for each in at_that_time if each.delta.write == first.delta.write]
-    return rows
+    if first.delta.write is None:
+        return [first]
+    blocks = write.draft.blocks
+    return [
+        row
+        for row in latest_rows(write.connection, write.draft.view.owners, None, at=first.at)
+        if row.delta.write == first.delta.write and (block := blocks.get(row.label))
+        if block.owner == row.owner and not block.settings.read_only
+    ]
 
 
 def _reverse_effects(write: Write, effects: Sequence[Effect]) -> set[str]:

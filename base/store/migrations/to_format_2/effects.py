@@ -19,7 +19,7 @@ class Effects:
     """Give it each of a holder's writes in turn, oldest first."""
 
     def __init__(self, holder: Holder, texts: dict[str, Text], state_blocks: set[tuple[str, str]]) -> None:
-        self.successions: list[tuple[str, str, float]] = []  # an old id, the new one, and the time
+        self.successions: list[tuple[str, str, float | None]] = []  # an old id, the new one, and the time
         self._holder, self._texts, self._state_blocks = holder, texts, state_blocks
         self._met: set[str] = set()
 
@@ -64,12 +64,18 @@ class Effects:
             stands = change.undoable and text.last_write == (write.owner, write.revision)
             if text.in_block or text.pointer:
                 continue
+            before: Effect = {}
+            after: Effect = {}
             if text.passage and text.passage.forgotten:
-                yield {"id": id, "before": {"forgotten": False}, "after": {"forgotten": True}}
-            elif not text.passage and stands and id in successors:
-                self.successions.append((id, successors[id], write.at))
-                after = {"superseded": write.at, "superseded_by": successors[id]}
-                yield {"id": id, "before": dict.fromkeys(after), "after": after}
+                before, after = {"forgotten": False}, {"forgotten": True}
+            if stands and id in successors:
+                # An archived text only gets the link to its next version, which a purge follows.
+                at = None if text.passage else write.at
+                self.successions.append((id, successors[id], at))
+                link = {"superseded": at, "superseded_by": successors[id]}
+                before, after = before | dict.fromkeys(link), after | link
+            if after:
+                yield {"id": id, "before": before, "after": after}
 
     def _is_filler(self, id: str, words: str) -> bool:
         """A blank line or a pointer is no later version of anything."""
@@ -120,5 +126,6 @@ def _successors(old: list[Entry], new: dict[str, str]) -> dict[str, str]:
     ids, successors = list(new), {}
     for place, entry in enumerate(old) if ids else ():
         votes = Counter(filter(None, map(found_in.get, entry.text.split())))
-        successors[entry.id] = votes.most_common(1)[0][0] if votes else ids[min(place, len(ids) - 1)]
+        if votes or len(old) == len(ids):
+            successors[entry.id] = votes.most_common(1)[0][0] if votes else ids[place]
     return successors

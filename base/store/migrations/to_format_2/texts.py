@@ -98,7 +98,7 @@ def add_records(connection: Connection, holder: Holder, texts: dict[str, Text]) 
     connection.execute(update(owners).filter_by(name=holder.name).values(archive_revision=position))
 
 
-def supersede(connection: Connection, owner: str, successions: list[tuple[str, str, float]]) -> None:
+def supersede(connection: Connection, owner: str, successions: list[tuple[str, str, float | None]]) -> None:
     """Each is an old id, the new one, and the time."""
     rows = [{"of_owner": owner, "with_id": old, "superseded_by": new, "superseded": at} for old, new, at in successions]
     if rows:
