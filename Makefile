@@ -39,14 +39,15 @@ test-services: install-all
 	$(BIN)/pytest -m services --ignore tests/services
 
 # Each run has a fresh seed, and prints it. `make stress SEED=123` replays one.
-stress: SEED := $(or $(SEED),$(shell $(PYTHON) -c 'import random; print(random.randrange(2**32))'))
-stress: export PYTHONHASHSEED := $(SEED)
+STRESS_SEED := $(or $(SEED),$(shell od -An -N4 -tu4 /dev/urandom | tr -d ' '))
+SEEDED := SEED=$(STRESS_SEED) PYTHONHASHSEED=$(STRESS_SEED)
+
 stress: install-all
-	@echo "To replay this run: make stress SEED=$(SEED)"
+	@echo "To replay this run: make stress SEED=$(STRESS_SEED)"
 	rm -rf $(BENCH)/stress
-	SEED=$(SEED) EXAMPLES=100 $(BIN)/pytest --numprocesses 2 -rP tests/promises
-	SEED=$(SEED) EXAMPLES=300 $(BIN)/pytest tests/reliability/test_bad_input.py
-	SEED=$(SEED) $(BIN)/python tests/reliability/crashes.py $(BENCH)/stress 300
+	$(SEEDED) EXAMPLES=90 $(BIN)/pytest --numprocesses 2 -rP tests/promises
+	$(SEEDED) EXAMPLES=300 $(BIN)/pytest tests/reliability/test_bad_input.py
+	$(SEEDED) $(BIN)/python tests/reliability/crashes.py $(BENCH)/stress 300
 	$(BIN)/python tests/reliability/crowd.py $(BENCH)/stress/crowd 8 4 50
 	$(BIN)/python benchmarks/growth.py 20000 1000
 

@@ -33,7 +33,8 @@ def nothing_is_lost(world, chance):
         owners = model.readable(agent)
         for id, text in model.having("current", owners=owners).items():
             record = sight.records.get(id)
-            assert record and text.marks <= marks_in(record.text), f"{agent} has lost {id}, {text}: {record}"
+            archived = [each.text for each in sight.archive if each.id == id]  # it may have a heading in front
+            assert record and text.marks <= marks_in(record.text, *archived), f"{agent} has lost {id}, {text}: {record}"
             found = record.owner, record.expires or NEVER, set(record.tags)
             assert found == (text.owner, text.expires, text.tags), f"{agent} has {record}, not {text}."
         for id in _sample(world, chance, model.having("forgotten", "expired", owners=owners)):

@@ -13,7 +13,7 @@ PRIVATE = {
     "task": {"kind": "state", "limit": 260},
 }
 PRIVATE_LABELS = {"ada": list(PRIVATE), "bob": ["persona", "topics", "working", "task"], "cy": ["persona", "working"]}
-WINDOWS = {"ada": [3_000, 4_500, 20_000], "bob": [2_400, 20_000], "cy": [1_300, 2_400]}
+WINDOWS = {"ada": [3_000, 4_000, 20_000], "bob": [2_000, 2_600, 20_000], "cy": [1_400, 2_400]}
 ROLES = {
     "writer": {"shared": True},
     "reader": {"shared": True, "read_only": True},
@@ -56,4 +56,4 @@ def definitions(chance, agent, roles):
     for label in "plain", "topics", *SHAREABLE:
         if label in blocks and chance.random() < 0.2:
             blocks[label] = blocks[label] | {"limit": 90}
-    return {"context_window": chance.choice(WINDOWS[agent]), "budget": 0.15, "embedder": "none", "blocks": blocks}
+    return {"context_window": chance.choice(WINDOWS[agent]), "budget": 0.1, "embedder": "none", "blocks": blocks}

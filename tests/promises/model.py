@@ -127,7 +127,7 @@ class Model:
         if text.purged or text.owner != after.owner or text.owner not in self.readable(agent):
             return
         if before is None:
-            self.change(id, forgotten=True)
+            self.change(id, forgotten=text.forgotten or not text.successors)  # a superseded one is hidden already
             return
         for name in "expires", "tags", "forgotten", "successors", "deleted":
             if getattr(text, name) == getattr(after, name):

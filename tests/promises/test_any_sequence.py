@@ -178,6 +178,8 @@ class Promises(RuleBasedStateMachine):
         old, new = "\n".join(line for _, line in span), self.text() if self.sometimes(0.8) else ""
         touched = {entry.id: entry for entry, _ in span}
         rest = "\n".join(entry.text for entry in touched.values()).replace(old, "", 1)
+        if marks_in(old) & marks_in(rest):  # a heading is there twice, and either entry could be the one that stays
+            return
         ids = [id for id, entry in touched.items() if not is_pointer(entry)] if (new + rest).strip() else []
         forbidden = self.is_closed(agent, label) or self.is_foreign(agent, *ids)
         edit = {"label": label, "old_string": old, "new_string": new}
@@ -371,12 +373,15 @@ class Promises(RuleBasedStateMachine):
 
     def work_on_a_task(self):
         world, agent = self.world, self.chance.choice(["ada", "bob"])
-        job = world.jobs[agent] = self.chance.choice([None, "job1", "job2"])
+        job = self.chance.choice([None, "job1", "job2"])
 
         def choose(_):
-            return [memory.state("task", job) for memory in world.memories[agent]][0]  # noqa: RUF015
+            return [memory.state("task", job) for memory in world.memories[agent]]
 
-        state = world.attempt(agent, f"state('task', {job!r})", choose)
+        if (states := world.attempt(agent, f"state('task', {job!r})", choose)) is REFUSED:
+            return
+        state = states[0]
+        world.in_a_job.add(agent)
         world.finish()
         goal, text = f"Do job {self.chance.randrange(2)}", self.text()
         if world.attempt(agent, f"start({goal!r}, 3)", lambda _: state.start(goal, 3)) is not REFUSED:
@@ -519,3 +524,5 @@ def test_any_sequence_of_calls_keeps_the_promises(new_place, half):
     )
     run_state_machine_as_test(lambda: Promises(new_place(), half, successes), settings=options)
     print("\n".join(f"{count:7,} {what}" for what, count in sorted(successes.items())))
+    for what in "memory_replace", "memory_undo", "entries.move", "purge", "a forbidden call is refused":
+        assert successes[what], f"The sequences proved little, since this never happened: {what}"

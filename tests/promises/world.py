@@ -81,7 +81,8 @@ class World:
         self.place, self.log, self.successes = place, log, successes
         self.model, self.numbers = Model(), itertools.count()
         self.memories = {}  # by agent: its open objects, the one in use first
-        self.sights, self.jobs = {}, {}  # by agent
+        self.sights = {}  # by agent
+        self.in_a_job = set()  # agents
         self.writes, self.undone = {}, set()  # writes by their time, since the clock ticks before every call
         self.checked = {}  # the model's texts when the last call began
 
@@ -98,7 +99,8 @@ class World:
     def tables(self):
         """Every row of every SQL table, as text."""
         with self.memory("ada").core.store.snapshot() as connection:
-            return {name: repr(connection.execute(select(table)).all()) for name, table in schema.tables.tables.items()}
+            rows = {name: connection.execute(select(table)).all() for name, table in schema.tables.tables.items()}
+        return {name: repr([tuple(row) for row in each]) for name, each in rows.items()}  # a Row's repr is cut short
 
     # Calls.
 
@@ -168,8 +170,10 @@ class World:
         if len(memories) == (2 if agent == "ada" else 1):
             memories.pop(0).close()
         memories.insert(0, memory)
-        if self.jobs.get(agent):
-            memory.state("task", self.jobs[agent])
+        for other in memories[1:]:  # a restart ends the job, and both objects must show the same one
+            if agent in self.in_a_job:
+                other.state("task")
+        self.in_a_job.discard(agent)
         return True
 
     def look(self):
@@ -222,7 +226,8 @@ class World:
             record = seen[id]
             given = {"expires": record.expires or NEVER, "tags": frozenset(record.tags)}
             if marks & (intent.marks | carries | may_copy) or (replaces and not marks):
-                _check_inheritance(given, marks, intent, sources)
+                is_repeated = list(new.values()).count(marks) > 1  # a split may copy a heading in the same write
+                _check_inheritance(given, marks, intent, sources, is_repeated)
                 model.texts[id] = Text(marks, intent.owner, **intent.fields | given)
                 successors.append(id)
             else:  # a heading that a split or a move copied, or the whole of a field that was trimmed
@@ -248,13 +253,13 @@ def _own_marks(record, seen):
     return marks_in(*lines)
 
 
-def _check_inheritance(given, marks, intent, sources):
+def _check_inheritance(given, marks, intent, sources, is_repeated):
     """An edit's lines have the attributes that were given, or else those of some line that they replace."""
     expiries = {intent.fields.get("expires", NEVER), *(text.expires for text in sources)}
     tags = intent.fields.get("tags", frozenset())
     assert given["expires"] in expiries, f"{set(marks)} expires at {given['expires']}, not at one of {expiries}."
     assert given["tags"] <= tags.union(*(text.tags for text in sources)), f"{set(marks)} has tags from nowhere."
-    if marks and marks <= intent.marks and not sources:
+    if marks and marks <= intent.marks and not sources and not is_repeated:
         assert given == {"expires": intent.fields.get("expires", NEVER), "tags": tags}, f"{set(marks)} has {given}."
     for text in sources:
         assert not marks & text.marks or given["expires"] >= text.expires, f"{set(marks)} now expires sooner."
