@@ -32,7 +32,7 @@ class TaskState(Mapping[str, Any]):
     def __init__(self, core: Core, label: str, job: str) -> None:
         self._core = core
         self.job = job
-        block = find_block(core.read(job).blocks, label)
+        block = find_block(core.open(job).blocks, label)  # not `read`, so that a job that no longer fits can restart
         if block.settings.kind != "state":
             raise InputError(f"{block.label} holds text, not task state. That takes `kind: state` in its definition.")
         self.label = block.label

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -110,7 +111,8 @@ class Core:
 
     def close(self) -> None:
         if recalls := self.take_recalls():
-            self._run(None, "maintain", None, SlowAnswers(self.archive), recalls=recalls)
+            with suppress(DoesNotFitError):  # the next read reports it, and only the counts are lost
+                self._run(None, "maintain", None, SlowAnswers(self.archive), recalls=recalls)
         self.archive.close()
 
     def _open(self, job: str | None) -> tuple[list[Action], Snapshot]:

@@ -212,3 +212,14 @@ def test_focusing_on_an_unknown_tag_evicts_nothing(open_memory):
     with pytest.raises(InputError, match="Did you mean 'ops'"):
         notes.focus("opps")
     assert notes.value
+
+
+def test_a_job_whose_room_was_taken_is_refused_and_can_start_a_smaller_task(open_memory):
+    memory = open_memory({"context_window": 200, "blocks": {"team": {"shared": True}, "task": {"kind": "state"}}})
+    memory.state("task", "job-1").start("Find the code " + "and more " * 15)
+    rule = "A standing rule " + "with words " * 22
+    open_memory({"team": {"shared": True}}, agent="other").blocks["team"].insert(rule, pinned=True)
+    with pytest.raises(InputError, match="over its budget"):
+        memory.render()
+    memory.state("task", "job-1").start("Stop")
+    assert "Stop" in memory.render()
