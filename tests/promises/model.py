@@ -23,7 +23,7 @@ class Text:
     tags: frozenset[str] = frozenset()
     conversation: str | None = None
     forgotten: bool = False
-    successors: tuple[str, ...] = ()  # the ids of the texts that were written in its place
+    successors: tuple = ()  # the ids of the texts written in its place, and None if it may have been merely dropped
     deleted: bool = False  # only the history has it
     purged: bool = False
 

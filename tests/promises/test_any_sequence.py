@@ -255,7 +255,6 @@ class Promises(RuleBasedStateMachine):
             assert row and f"{row.cause}." in str(result).split("\n")[0], f"{result} It should have undone {row}."
             undoing.take_back(self.world, agent, rows)
             self.successes[f"{row.cause} is undone"] += 1
-            self.keep_headings_of_given_texts(agent)
             self.world.finish(targets=[label])
 
     # One text, by its id.
@@ -337,17 +336,8 @@ class Promises(RuleBasedStateMachine):
             if changes_text:
                 model.restore(id)
                 model.change(id, owner=new_owner)
-            self.keep_headings_of_given_texts(agent)
+            self.successes["a move changes the owner"] += new_owner != owner
             self.world.finish(targets=ends, edited=id)
-
-    def keep_headings_of_given_texts(self, agent):
-        """An archived text that changes owner takes the headings that it was shown with, as its own words."""
-        for id, before in self.world.checked.items():
-            if self.model.texts[id].owner != before.owner:
-                self.successes["a text changes owner"] += 1
-                if id in self.model.archived:
-                    shown = marks_in(self.world.memory(agent).entries.get(id).text)
-                    self.model.change(id, marks=before.marks | (shown & self.model.visible_marks(agent)))
 
     def link(self):
         agent = self.agent()
@@ -496,11 +486,11 @@ class Promises(RuleBasedStateMachine):
 
         gone, may_go = set(named), set()
         if by != "everything":
-            gone |= model.earlier_versions(named, certain=True) if by in ("id", "tag") else set()
+            gone |= model.earlier_versions(named, certain=True) if by != "conversation" else set()
             # A text that repeats a named line is a copy of it. Whether that is clear enough is the product's choice.
             marks = {mark for each in named for mark in model.texts[each].marks}
             copies = {each for each, text in writable.items() if text.marks & marks}
-            may_go = (copies | model.earlier_versions(named, certain=False)) & writable.keys()
+            may_go = (copies | model.earlier_versions(named | copies, certain=False)) & writable.keys()
         left = self.world.tables()["records"]
         for each in gone | {each for each in may_go if each not in left}:
             model.purge(each, model.exclusive(agent) if by == "everything" else model.writable(agent))

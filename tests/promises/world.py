@@ -237,6 +237,8 @@ class World:
             }
             stale = marks - intent.marks - known
             assert not stale or record.source.block == "task", f"Hidden text was written anew: {record}"
+        if len(replaces) > 1:
+            successors.append(None)
         for id in replaces:
             if id in model.texts:
                 model.change(id, successors=tuple(successors))
