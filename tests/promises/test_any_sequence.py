@@ -371,7 +371,7 @@ class Promises(RuleBasedStateMachine):
         if (states := world.attempt(agent, f"state('task', {job!r})", choose)) is REFUSED:
             return
         state = states[0]
-        world.in_a_job.add(agent)
+        world.in_a_job = world.in_a_job | {agent} if job else world.in_a_job - {agent}
         world.finish()
         goal, text = f"Do job {self.chance.randrange(2)}", self.text()
         if world.attempt(agent, f"start({goal!r}, 3)", lambda _: state.start(goal, 3)) is not REFUSED:

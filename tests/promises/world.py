@@ -10,6 +10,7 @@ from operator import attrgetter
 from sqlalchemy import select
 
 from memshelf import ConfigError, InputError, Memory
+from memshelf.base.errors import DoesNotFitError
 from memshelf.base.store import schema
 from tests.promises.model import NEVER, Model, Text, marks_in
 
@@ -170,15 +171,21 @@ class World:
         if len(memories) == (2 if agent == "ada" else 1):
             memories.pop(0).close()
         memories.insert(0, memory)
-        for other in memories[1:]:  # a restart ends the job, and both objects must show the same one
-            if agent in self.in_a_job:
-                other.state("task")
-        self.in_a_job.discard(agent)
+        self.leave_job(agent)  # as a restart does, and both objects must show the same one
         return True
+
+    def leave_job(self, agent):
+        for memory in self.memories[agent] if agent in self.in_a_job else ():
+            memory.state("task")
+        self.in_a_job.discard(agent)
 
     def look(self):
         for agent in self.memories:
-            self.memory(agent).render()  # a read applies what is due, which may change a block that others have
+            try:
+                self.memory(agent).render()  # a read applies what is due, which may change a block that others have
+            except DoesNotFitError:  # another agent's write leaves room for this one's own state, but not for a job's
+                assert agent in self.in_a_job, f"{agent} cannot read its blocks."
+                self.leave_job(agent)
         return {agent: Sight.of(self.memory(agent)) for agent in self.memories}
 
     # After a call.
@@ -216,6 +223,7 @@ class World:
         if intent.may_join:
             gone = {each.id: each.text for each in had if each.id not in seen and model.state(each.id) == "current"}
             replaces, may_copy = list(gone), marks_in(*gone.values())  # a recalled entry has its headings in it
+            new = {id: marks | (marks_in(seen[id].text) & may_copy) for id, marks in new.items()}
             carries = {mark for id in replaces for mark in model.texts[id].marks}
         lost = (intent.marks | carries) - written
         assert not lost, f"{lost} was lost as it was written. New texts: {[seen[id].text for id in new]}"
