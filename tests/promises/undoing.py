@@ -31,17 +31,26 @@ def last_standing(world, history):
 
 def whole_write(world, agent, first):
     """With the rows of the blocks that the write moved entries to or from."""
-    rows, model = [first], world.model
-    for row in rows:
-        for label in sorted(
-            {label for action in row.actions if action["to"] for label in (action["label"], action["to"])}
-        ):
-            if model.owner_of_block(agent, label) in model.writable(agent) and all(
-                each.label != label for each in rows
-            ):
-                history = history_of(world, agent, label)
-                rows += [each for each in history if (each.at, each.cause) == (first.at, first.cause)]
+    model, rows = world.model, [first]
+    labels = {row.label for row in history_of(world, agent, None) if row.at == first.at} - {first.label}
+    others = [
+        row
+        for label in sorted(labels)
+        if model.owner_of_block(agent, label) in model.writable(agent)
+        for row in history_of(world, agent, label)
+        if (row.at, row.cause) == (first.at, first.cause)
+    ]
+    for row in rows:  # a shared block's row does not name a private block, so both sides are asked
+        rows += [
+            other
+            for other in others
+            if other not in rows and (other.label in _ends_of_moves(row) or row.label in _ends_of_moves(other))
+        ]
     return rows
+
+
+def _ends_of_moves(row):
+    return {label for action in row.actions if action["to"] for label in (action["label"], action["to"])}
 
 
 def take_back(world, agent, rows):
