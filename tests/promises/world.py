@@ -222,9 +222,10 @@ class World:
         replaces, carries, may_copy = intent.replaces, intent.carries, intent.may_copy
         if intent.may_join:
             gone = {each.id: each.text for each in had if each.id not in seen and model.state(each.id) == "current"}
-            replaces, may_copy = list(gone), marks_in(*gone.values())  # a recalled entry has its headings in it
-            new = {id: marks | (marks_in(seen[id].text) & may_copy) for id, marks in new.items()}
+            replaces, may_copy = list(gone), marks_in(*gone.values())
             carries = {mark for id in replaces for mark in model.texts[id].marks}
+            headings = may_copy - carries  # a recalled entry has its headings in it
+            new = {id: marks | (marks_in(seen[id].text) & headings) for id, marks in new.items()}
         lost = (intent.marks | carries) - written
         assert not lost, f"{lost} was lost as it was written. New texts: {[seen[id].text for id in new]}"
 
@@ -239,7 +240,7 @@ class World:
                 model.texts[id] = Text(marks, intent.owner, **intent.fields | given)
                 successors.append(id)
             else:  # a heading that a split or a move copied, or the whole of a field that was trimmed
-                model.texts[id] = Text(marks, record.owner)
+                model.texts[id] = Text(marks, record.owner, **given)
             known = {
                 mark for text in self.checked.values() if text.state(model.now) == "current" for mark in text.marks
             }
