@@ -32,7 +32,7 @@ _SINCE = _OF_OWNER, records.c.revision > bindparam("revision")
 _ALTERED = _ROWS.where(*_SINCE, records.c.revision > records.c.position)
 _CHANGED = _WITH_INBOX.add_columns(inbox.c.vectors).where(*_SINCE).order_by(records.c.revision)
 _IS_HIDDEN = records.c.forgotten | (records.c.expires <= bindparam("now"))
-_HIDDEN = select(records.c.id).where(_OF_OWNER, HIDEABLE, _IS_HIDDEN).limit(bindparam("most"))
+_HIDDEN = select(records.c.id, records.c.heads).where(_OF_OWNER, HIDEABLE, _IS_HIDDEN).limit(bindparam("most"))
 
 
 class Summary(NamedTuple):
@@ -149,15 +149,17 @@ def altered_since(connection: Connection, owner: str, revision: int) -> list[Sto
 
 
 def hidden_among(connection: Connection, owners: Sequence[str], ids: Collection[str], now: float) -> set[str]:
-    """Those of the ids whose text is forgotten or has expired."""
+    """Those of the ids, and of the headings over their texts, that are forgotten or have expired."""
     hidden: set[str] = set()
     for owner in owners:
         # Most archives hide fewer texts than a request shows, and then to list those is the shorter way.
-        listed = set(connection.scalars(_HIDDEN, {"owner": owner, "now": now, "most": len(ids) + 1}))
-        if len(listed) > len(ids):
-            found = read_records(connection, [owner], ids)
-            listed = {each.id for each in found if each.state(now) in ("forgotten", "expired")}
-        hidden |= listed.intersection(ids)
+        listed = connection.execute(_HIDDEN, {"owner": owner, "now": now, "most": len(ids) + 1}).all()
+        if len(listed) <= len(ids) and not any(each.heads for each in listed):
+            hidden |= {each.id for each in listed}.intersection(ids)
+            continue
+        found = read_records(connection, [owner], ids)
+        found += read_records(connection, [owner], {heading.id for each in found for heading in each.headings})
+        hidden |= {each.id for each in found if each.state(now) in ("forgotten", "expired")}
     return hidden
 
 

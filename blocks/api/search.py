@@ -86,7 +86,7 @@ def get(core: Core, id: str) -> Record:
 
 
 def hidden_ids(core: Core, ids: Collection[str]) -> set[str]:
-    """Those of the ids whose text is forgotten or has expired. An id that names nothing is not among them."""
+    """Those of the ids, and of their texts' headings, that are forgotten or have expired. An unknown id is neither."""
     with core.store.read() as connection:
         return hidden_among(connection, core.view.access.readable, ids, core.now())
 

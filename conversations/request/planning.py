@@ -219,7 +219,7 @@ class Planner:
         ids = {id for each in shown for id in each.text_ids}
         ids.update(self._state.seen.entries, _passages_in(self._state.notes), also)
         # If an entry was hidden just after the blocks were read, it is left for the next request, which sees it gone.
-        return hidden_ids(self.core, ids.difference(self._entry_ids))
+        return hidden_ids(self.core, ids).difference(self._entry_ids)
 
     def _seen(self) -> Seen:
         seen = Seen(renderings(self.snapshot), self._state.seen.entries)

@@ -60,6 +60,21 @@ def test_retrieved_knowledge_leaves_when_it_is_forgotten_and_returns_when_it_is_
     assert CODE in str(chat.request())
 
 
+@pytest.mark.parametrize("shown_by", ["a block", "knowledge", "a search"])
+def test_a_forgotten_heading_leaves_the_texts_that_were_shown_under_it(roomy, api, shown_by):
+    memory, chat = roomy(**{} if shown_by == "knowledge" else {"knowledge": 0})
+    notes = memory.blocks["notes"]
+    notes.insert(f"## Locker {CODE}\nThe spare key is in the blue bag")
+    heading, line = notes.entries
+    memory.entries.move(line.id, None)
+    if shown_by == "a block":
+        memory.entries.move(line.id, "notes")
+    calls = [[("archival_memory_search", {"query": "spare key"})]] if shown_by == "a search" else []
+    assert CODE in str(api.turn(chat, "openai", "Where is the spare key?", *calls, "In the bag."))
+    memory.archive.forget(heading.id)
+    assert CODE not in str(api.turn(chat, "openai", "Thanks"))
+
+
 def test_tools_lose_the_lines_that_wrote_or_showed_an_entry_and_keep_the_rest(roomy, api, form, clock):
     _, chat = roomy()
     calls = [insert("Likes green tea"), insert(LINE, ttl="5m")], [("memory_view", {"label": "notes"})]
