@@ -34,7 +34,8 @@ def save(connection: Transaction, before: Snapshot, draft: Draft, cause: str) ->
         revision, old = versions[block.owner].revision, before.blocks.get(block.label)
         save_block(connection, block, revision)
         actions = _actions_on(draft, block)
-        delta = Delta.between(old, block, actions, _effects_on(draft, old, block, effects), write)
+        is_joint = any(action["to"] for action in actions) or (block.label in draft.undone and len(draft.undone) > 1)
+        delta = Delta.between(old, block, actions, _effects_on(draft, old, block, effects), write if is_joint else None)
         if delta.changes_block or actions:
             when = draft.now, view.agent, cause, len(block.value)
             add_row(
@@ -79,4 +80,4 @@ def _is_undoable(draft: Draft, delta: Delta) -> bool:
     """Undo steps back past an undo, and past what is the file's to change, but not past what a new limit moved."""
     if draft.is_adoption:
         return bool(delta.actions and delta.removed) and not delta.added
-    return delta.changes_block and not draft.is_undo
+    return delta.changes_block and not draft.undone

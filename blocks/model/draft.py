@@ -47,7 +47,7 @@ class Draft:
     targets: set[str] = field(default_factory=set)  # labels of the blocks that the caller is working on
     grown: set[str] = field(default_factory=set)  # labels of the blocks whose thresholds need checking
     token_caps: dict[str, int] = field(default_factory=dict)  # room for shared blocks in others' budgets
-    is_undo: bool = False
+    undone: set[str] = field(default_factory=set)  # labels of the blocks whose changes it takes back
     is_adoption: bool = False  # it applies new definitions
 
     @property

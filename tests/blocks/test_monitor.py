@@ -62,6 +62,17 @@ def test_undoing_a_split_removes_its_pieces(open_memory):
     assert {label: block.value for label, block in memory.blocks.items()} == {"notes": text}
 
 
+def test_undoing_an_undo_brings_back_all_the_blocks_that_it_changed(open_memory):
+    memory = open_memory()
+    notes = memory.blocks["notes"]
+    notes.insert("# Food\nlikes tea\nlikes rice\n# Work\nis a nurse\nworks nights")
+    notes.split()
+    split = memory.render()
+    notes.undo()
+    notes.undo(memory.blocks.history("notes")[0].revision)
+    assert memory.render() == split
+
+
 def test_one_topic_is_not_split(open_memory):
     memory = open_memory()
     memory.blocks["notes"].insert("\n".join(FACTS))

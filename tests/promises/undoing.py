@@ -30,7 +30,7 @@ def last_standing(world, history):
 
 
 def whole_write(world, agent, first):
-    """With the rows of the blocks that the write moved entries to or from."""
+    """With the rows of the blocks that the write moved entries to or from, or took back together."""
     model, rows = world.model, [first]
     labels = {row.label for row in history_of(world, agent, None) if row.at == first.at} - {first.label}
     others = [
@@ -40,6 +40,8 @@ def whole_write(world, agent, first):
         for row in history_of(world, agent, label)
         if (row.at, row.cause) == (first.at, first.cause)
     ]
+    if first.label in (together := world.undone_together.get(first.at, ())):
+        rows += [other for other in others if other.label in together]
     for row in rows:  # a shared block's row does not name a private block, so both sides are asked
         rows += [
             other
@@ -55,6 +57,7 @@ def _ends_of_moves(row):
 
 def take_back(world, agent, rows):
     model, changes = world.model, {}
+    world.undone_together[model.now] = {row.label for row in rows}
     for row in rows:
         world.undone.add(row_key(row))
         block_owner, write = model.owner_of_block(agent, row.label), world.writes.get(row.at)

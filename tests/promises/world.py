@@ -85,6 +85,7 @@ class World:
         self.sights = {}  # by agent
         self.in_a_job = set()  # agents
         self.writes, self.undone = {}, set()  # writes by their time, since the clock ticks before every call
+        self.undone_together = {}  # by an undo's time: the labels of its blocks
         self.checked = {}  # the model's texts when the last call began
 
     def close(self):

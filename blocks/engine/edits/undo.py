@@ -23,8 +23,8 @@ def undo(write: Write, block: Block, revision: int | None) -> HistoryRow:
         raise InputError(
             f"{block.label} has no change {'left' if revision is None else revision} to undo. See its history."
         )
-    draft.is_undo = True
     rows = _whole_write(write, found[0])
+    draft.undone = {row.label for row in rows}
     for row in rows:
         rewrite_row(write.connection, row._replace(undoable=False))
 
@@ -34,7 +34,7 @@ def undo(write: Write, block: Block, revision: int | None) -> HistoryRow:
     effects = {(effect.owner, effect.id): effect for row in rows for effect in row.delta.effects}
     withdrawn = _reverse_effects(write, list(effects.values()))
     returning = {row.label: _returning(write, row) for row in rows}
-    _take_out(draft, rows, withdrawn, returning)
+    _take_out(draft, withdrawn, returning)
     for row in rows:
         _put_back(draft, row, returning[row.label])
     return found[0]
@@ -90,20 +90,17 @@ def _returning(write: Write, row: HistoryRow) -> list[Placed]:
     return returning
 
 
-def _take_out(
-    draft: Draft, rows: Sequence[HistoryRow], withdrawn: set[str], returning: dict[str, list[Placed]]
-) -> None:
+def _take_out(draft: Draft, withdrawn: set[str], returning: dict[str, list[Placed]]) -> None:
     """Remove what needs no place in the archive: the write's own text, and entries that go back to another block."""
     homes = {entry.id: label for label, placed in returning.items() for _, entry in placed}
-    undone = {row.label for row in rows}
     for label, block in list(draft.blocks.items()):
-        if block.settings.kind == "state" and label in undone:  # it has one entry, whichever change is undone
+        if block.settings.kind == "state" and label in draft.undone:  # it has one entry, whichever change is undone
             draft.place(label, ())
         elif not block.settings.read_only:
             staying = [
                 entry
                 for entry in block.entries
-                if homes.get(entry.id, label) == label and not (label in undone and entry.id in withdrawn)
+                if homes.get(entry.id, label) == label and not (label in draft.undone and entry.id in withdrawn)
             ]
             if len(staying) < len(block.entries):
                 draft.place(label, staying)

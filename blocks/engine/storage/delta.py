@@ -41,19 +41,18 @@ class Delta(NamedTuple):
     became: Status
     actions: list[dict[str, Any]]
     effects: list[Effect]
-    write: str | None = None  # if entries moved between blocks, it is the same in all their deltas
+    write: str | None = None  # the same for blocks that are undone together, such as the two ends of a move
 
     @classmethod
     def between(
-        cls, before: Block | None, after: Block, actions: list[dict[str, Any]], effects: list[Effect], write: str
+        cls, before: Block | None, after: Block, actions: list[dict[str, Any]], effects: list[Effect], write: str | None
     ) -> "Delta":
         old, new = before.entries if before else (), after.entries
         same = _unchanged(old, new).difference(effect.id for effect in effects)
         removed = [(index, entry) for index, entry in enumerate(old) if entry.id not in same]
         added = [(index, entry) for index, entry in enumerate(new) if entry.id not in same]
         was = before.status if before else "deleted"
-        is_joint = any(action["to"] for action in actions)
-        return cls(removed, added, was, after.status, actions, effects, write if is_joint else None)
+        return cls(removed, added, was, after.status, actions, effects, write)
 
     @classmethod
     def from_json(cls, text: str, owner: str) -> "Delta":
