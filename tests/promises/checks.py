@@ -62,7 +62,8 @@ def nothing_hidden_is_shown(world, chance):
             search(world, agent, min(model.texts[id].marks))
     if purged := model.purged_marks():
         for name, rows in world.tables().items():
-            left = (marks_in(rows) & purged) - (model.left_in_histories if name == "history" else set())
+            # A block's row keeps what it recalled from a share that it has lost, unseen, until its next write.
+            left = (marks_in(rows) & purged) - (model.left_in_histories if name in ("history", "blocks") else set())
             assert not left, f"The table {name} has the purged {left}."
 
 

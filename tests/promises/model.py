@@ -48,6 +48,8 @@ class Model:
     ever_owned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by owner
     ever_readable: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by agent
     left_in_histories: set[str] = field(default_factory=set)  # purged marks that a shared block's history may keep
+    observed: set[str] = field(default_factory=set)  # marks that a task state has quoted
+    left_in_states: set[str] = field(default_factory=set)  # those of them that it may keep after a purge
 
     # Owners.
 
@@ -99,7 +101,8 @@ class Model:
 
     def purged_marks(self):
         """A mark can be in several texts, such as a heading and its copy, or two versions of a list."""
-        return self.marks("purged") - self.marks("current", "forgotten", "expired", "superseded", "deleted")
+        staying = self.marks("current", "forgotten", "expired", "superseded", "deleted")
+        return self.marks("purged") - staying - self.left_in_states
 
     def withdrawn_marks(self):
         """Those that not even a conversation may go on showing."""

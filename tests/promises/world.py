@@ -251,7 +251,8 @@ class World:
             successors.append(None)
         for id in replaces:
             if id in model.texts:
-                model.change(id, successors=tuple(successors))
+                is_named = model.texts[id].owner == intent.owner  # a shared record never names a private one
+                model.change(id, successors=tuple(successors if is_named or not successors else [None]))
         self.successes["an insert joins or cuts an entry"] += intent.may_join and bool(replaces)
 
 
