@@ -432,6 +432,20 @@ def test_a_purge_in_one_teams_block_leaves_other_teams_and_private_text_alone(op
     assert list(rivals_chat) == log and "BA117" in str(list(bobs_chat))
 
 
+def test_a_shared_block_that_goes_with_its_last_agent_leaves_the_conversation_that_wrote_it(open_memory, traces):
+    alone = {"embedder": "none", "blocks": {"notes": {}}}
+    open_memory(TEAM, agent="ada")
+    chat = open_memory(TEAM, agent="bob").conversation("one")
+    function = {"name": "memory_insert", "arguments": json.dumps({"label": "team", "new_string": SECRET})}
+    message = {"role": "assistant", "tool_calls": [{"id": "call1", "type": "function", "function": function}]}
+    chat.add_many([{"role": "user", "content": "Note the code."}, message])
+    chat.add(chat.run_tools(message))
+    bob, ada = open_memory(alone, agent="bob"), open_memory(alone, agent="ada")
+    assert "messages" in traces(bob)
+    ada.purge(everything=True)
+    assert traces(bob) == set()
+
+
 def test_shared_text_goes_from_an_agent_that_no_longer_has_the_block(open_memory, traces):
     one, other = open_memory(TEAM, agent="one"), open_memory(TEAM, agent="other")
     write(other, "now", SECRET)

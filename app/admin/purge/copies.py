@@ -25,3 +25,7 @@ class Copies:
 
     def has(self, text: str, written: float = inf) -> bool:
         return self._short.has(text, written) or self._long.found_in(text, written)
+
+    def has_line_of(self, text: str) -> bool:
+        """Whether the text is a copy, or one of its lines is."""
+        return any(map(self.has, {text, *text.split("\n")}))

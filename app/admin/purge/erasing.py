@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from time import time
 
+from memshelf.admin.purge.copies import Copies
 from memshelf.admin.purge.selecting import Selection
 from memshelf.admin.purge.target import Purged, Target
 from memshelf.archival.storage.draining import EMBEDDER_PROPERTY
@@ -61,13 +62,14 @@ class _Purge:
                 raise NotFoundError(f"The store at {self._store.name} has no agent {self._agent!r}.")
             self._lock(connection, [*owners, *shared])
             owners = owners_of(connection, self._agent)
-            entries = _entry_keys(_histories(connection, owners))
+            histories = _histories(connection, owners)
+            entries = _entry_keys(histories)
             purged = Purged(count_passages(connection, owners), len(entries), count_messages(connection, owners))
             if not self._dry_run:
                 _begin_purge(connection)
                 kept = Erasure({key for owner in filter(is_shared, owners) for key in all_keys(connection, owner)})
                 delete_owners(connection, owners)
-                self._erase_from_sharers(connection, kept, lambda _: False)
+                self._erase_from_sharers(connection, kept, _copies_of_shared(histories).has_line_of)
                 for owner in shared:
                     self._erase_name(connection, owner)
         return purged
@@ -178,6 +180,13 @@ def _histories(connection: Transaction, owners: Collection[str]) -> list[BlockHi
 
 def _entry_keys(histories: list[BlockHistory]) -> set[Key]:
     return {entry.key for history in histories for entry, _ in history.entries()}
+
+
+def _copies_of_shared(histories: list[BlockHistory]) -> Copies:
+    copies = Copies()
+    for text in {entry.text for each in histories if is_shared(each.block.owner) for entry, _ in each.entries()}:
+        copies.learn(text)
+    return copies
 
 
 def _strays(connection: Transaction, histories: list[BlockHistory], gone: Collection[Key]) -> set[Key]:

@@ -131,8 +131,7 @@ class Selection:
 
     def is_copy(self, text: str) -> bool:
         """Whether a text in a conversation, such as an argument of a memory tool, has erased text or a part of it."""
-        parts = {text, *text.split("\n")}
-        return self.words.found_in(text) or any(map(self._erased.has, parts)) or self._fragments.has(text)
+        return self.words.found_in(text) or self._erased.has_line_of(text) or self._fragments.has(text)
 
     @cached_property
     def _fragments(self) -> Fragments:
