@@ -62,8 +62,7 @@ def nothing_hidden_is_shown(world, chance):
             search(world, agent, min(model.texts[id].marks))
     if purged := model.purged_marks():
         for name, rows in world.tables().items():
-            # A block's row keeps what it recalled from a share that it has lost, unseen, until its next write.
-            left = (marks_in(rows) & purged) - (model.left_in_histories if name in ("history", "blocks") else set())
+            left = (marks_in(rows) & purged) - model.once_shared
             assert not left, f"The table {name} has the purged {left}."
 
 
@@ -114,7 +113,7 @@ def check_known(world, agent, where, text):
     """What keeps the past may have hidden text, but none that was purged or that the agent could never read."""
     marks = marks_in(text)
     assert not (foreign := marks - world.model.ever_readable[agent]), f"{agent} has another's {foreign} in {where}."
-    purged = (marks & world.model.purged_marks()) - world.model.left_in_histories
+    purged = (marks & world.model.purged_marks()) - world.model.once_shared
     assert not purged, f"{agent} has the purged {purged} in {where}."
 
 

@@ -47,7 +47,7 @@ class Model:
     keepers: dict[str, str] = field(default_factory=dict)  # by shared owner that nobody defines: who had it last
     ever_owned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by owner
     ever_readable: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by agent
-    left_in_histories: set[str] = field(default_factory=set)  # purged marks that a shared block's history may keep
+    once_shared: set[str] = field(default_factory=set)  # purged marks that other agents may still have, unseen
     observed: set[str] = field(default_factory=set)  # marks that a task state has quoted
     left_in_states: set[str] = field(default_factory=set)  # those of them that it may keep after a purge
 
@@ -118,11 +118,11 @@ class Model:
         self.change(id, forgotten=False, successors=(), expires=expires if expires > self.now else NEVER)
 
     def purge(self, id, owners):
-        """`owners` are those that the purge reaches. Any other shared block's history keeps what it once had."""
+        """`owners` are those that the purge reaches. Any other shared block keeps the traces of what it once had."""
         self.change(id, purged=True)
         for owner, marks in self.ever_owned.items():
             if owner.startswith("shared:") and owner not in owners:
-                self.left_in_histories |= marks & self.texts[id].marks
+                self.once_shared |= marks & self.texts[id].marks
 
     def revert(self, agent, id, before, after):
         """Take back one write's change to one text, but not what a later write has changed again."""

@@ -501,6 +501,7 @@ class Promises(RuleBasedStateMachine):
         if by == "everything":
             model.keepers = {owner: keeper for owner, keeper in model.keepers.items() if keeper != agent}
             self.world.sights[agent].blocks.clear()
+            undoing.disown(self.world, agent)
             assert self.define(agent, self.roles[agent], self.definitions[agent]), "It could not start afresh."
         else:
             self.world.finish()

@@ -1,5 +1,7 @@
 """Which rows of the history an undo takes back, and what that does to the model."""
 
+from dataclasses import replace
+
 from memshelf import InputError
 from tests.promises.model import marks_in
 
@@ -82,3 +84,11 @@ def take_back(world, agent, rows):
     for id, text in model.having("deleted").items():
         if id in shown and text.marks <= touched:
             model.change(id, deleted=False)
+
+
+def disown(world, agent):
+    """No undo gives a new agent of the same name what a purged one had shared."""
+    for write in world.writes.values():
+        for id, (before, after) in write.changes.items():
+            if before and before.owner == f"agent:{agent}":
+                write.changes[id] = replace(before, owner=after.owner), after
