@@ -502,7 +502,13 @@ class Promises(RuleBasedStateMachine):
             model.keepers = {owner: keeper for owner, keeper in model.keepers.items() if keeper != agent}
             self.world.sights[agent].blocks.clear()
             undoing.disown(self.world, agent)
-            assert self.define(agent, self.roles[agent], self.definitions[agent]), "It could not start afresh."
+            roles, definitions = self.roles[agent], self.definitions[agent]
+            # A reader's lower limit would be refused, if another agent has raised it and filled the block since.
+            read = {
+                label: inputs.SHAREABLE[label] | inputs.ROLES["reader"] for label in roles if roles[label] == "reader"
+            }
+            afresh = definitions | {"blocks": definitions["blocks"] | read}
+            assert self.define(agent, roles, afresh), "It could not start afresh."
         else:
             self.world.finish()
 
