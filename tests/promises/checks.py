@@ -91,7 +91,7 @@ def check_request(world, agent, request):
     """The blocks and the knowledge are in the system prompt, and beside the user's messages."""
     check_known(world, agent, "a request", json.dumps(request))
     texts = [str(message["content"]) for message in request["messages"] if message["role"] in ("system", "user")]
-    withdrawn = _marks_shown(*texts) & world.model.withdrawn_marks()
+    withdrawn = _marks_shown(*texts) & world.model.withdrawn_marks(agent)
     assert not withdrawn, f"{agent}'s request has {withdrawn}: {texts}"
 
 

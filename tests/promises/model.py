@@ -104,9 +104,10 @@ class Model:
         staying = self.marks("current", "forgotten", "expired", "superseded", "deleted")
         return self.marks("purged") - staying - self.left_in_states
 
-    def withdrawn_marks(self):
-        """Those that not even a conversation may go on showing."""
-        return self.marks("purged", "forgotten", "expired") - self.marks("current", "superseded", "deleted")
+    def withdrawn_marks(self, agent):
+        """Those that not even its conversation may go on showing. It never learns the fate of text made private."""
+        hidden = self.marks("forgotten", "expired", owners=self.readable(agent))
+        return (hidden | (self.marks("purged") - self.once_shared)) - self.marks("current", "superseded", "deleted")
 
     # Changes.
 

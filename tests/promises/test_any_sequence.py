@@ -481,6 +481,8 @@ class Promises(RuleBasedStateMachine):
         writable = {each: text for each, text in model.texts.items() if text.owner in model.writable(agent)}
         named = {each for each, text in writable.items() if is_named(text) and not text.purged}
         forbidden = by == "id" and model.texts[id].owner in model.readable(agent) - model.writable(agent)
+        # An agent may still erase a text from the history of a block that had it before it changed owner.
+        forbidden &= not any(mark in model.ever_owned[owner] for owner in model.writable(agent))
         if self.world.call(agent, "purge", *[id] * (by == "id"), forbidden=forbidden, **target) is REFUSED:
             assert not named, f"The purge of {named} was refused."
             return
