@@ -48,7 +48,7 @@ class Model:
     ever_owned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by owner
     ever_readable: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # marks, by agent
     once_shared: set[str] = field(default_factory=set)  # purged marks that other agents may still have, unseen
-    observed: set[str] = field(default_factory=set)  # marks that a task state has quoted
+    observed: dict[str, str] = field(default_factory=dict)  # by mark: the agent whose task state quoted it
     left_in_states: set[str] = field(default_factory=set)  # those of them that it may keep after a purge
 
     # Owners.

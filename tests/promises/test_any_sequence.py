@@ -377,7 +377,7 @@ class Promises(RuleBasedStateMachine):
         if world.attempt(agent, f"start({goal!r}, 3)", lambda _: state.start(goal, 3)) is not REFUSED:
             world.finish(targets=["task"])
         if world.attempt(agent, f"observe({text!r})", lambda _: state.observe(text)) is not REFUSED:
-            self.model.observed |= marks_in(text)
+            self.model.observed |= dict.fromkeys(marks_in(text), agent)
             fields = {"tags": frozenset([state["trace_id"]])}
             world.finish(Intent(f"agent:{agent}", marks_in(text), fields), ["task"])
         if world.tool(agent, "state_update", label="task", fields={"evidence_ids": [len(text) % 10]}) is not REFUSED:
@@ -494,10 +494,12 @@ class Promises(RuleBasedStateMachine):
             marks = {mark for each in named for mark in model.texts[each].marks}
             copies = {each for each, text in writable.items() if text.marks & marks}
             may_go = (copies | model.earlier_versions(named | copies, certain=False)) & writable.keys()
-        if by == "text":  # an earlier version goes too, but not its copies, which never had those words
-            model.left_in_states |= model.observed & {m for each in gone - named for m in model.texts[each].marks}
         left = self.world.tables()["records"]
         for each in gone | {each for each in may_go if each not in left}:
+            # Another agent's task state is its own. And a copy of an earlier version never had the purged words.
+            for quoted in model.texts[each].marks & model.observed.keys():
+                if model.observed[quoted] != agent or (by == "text" and each not in named):
+                    model.left_in_states.add(quoted)
             model.purge(each, model.exclusive(agent) if by == "everything" else model.writable(agent))
         self.successes[f"a purge by {by} erases"] += bool(named)
         if by == "everything":
