@@ -23,6 +23,8 @@ from measuring import print_table
 
 from memshelf import Memory
 from memshelf.base.tokens import count_tokens
+from memshelf.blocks.api.search import search
+from memshelf.conversations.request import knowledge
 
 SYSTEM = "You are a friend with a good memory."
 BLOCKS = {"persona": {"read_only": True, "value": "You are warm and brief."}, "human": {"limit": 2_000}}
@@ -60,7 +62,6 @@ class Replay:
         self.chat, self.tally = memory.conversation("replay"), tally
         self.previous: list[str] = []
         self.searched = 0.0
-        search = memory.archive.search
 
         def timed(*arguments, **options):
             start = time.perf_counter()
@@ -68,7 +69,7 @@ class Replay:
             self.searched += time.perf_counter() - start
             return hits
 
-        memory.archive.search = timed
+        knowledge.search = timed
 
     def request(self) -> dict:
         self.searched, start = 0.0, time.perf_counter()
