@@ -29,16 +29,22 @@ CURRENT = Layout(
 
 
 def read_pages(connection: Connection, name: str, owner: str) -> Iterator[list[Row]]:
-    """The owner's rows of one table. Archived records come in order of arrival, after the others."""
+    """The owner's rows of one table.
+
+    Archived records come last, in order of arrival, and with a `text`: None unless it is in the inbox.
+    """
     table = CURRENT.owned_tables[name]
     query = select(table).where(_owner_column(table) == owner)
     key = [column for column in table.primary_key if column.name != "owner"]
     parts = [(query, key)]
     if table is schema.records:
-        position = table.c.position
-        parts = [(query.where(position.is_(None)), key), (query.where(position.is_not(None)), [position])]
+        position, inbox = table.c.position, schema.inbox
+        archived = query.add_columns(inbox.c.text).where(position.is_not(None))
+        archived = archived.outerjoin(inbox, (inbox.c.owner == table.c.owner) & (inbox.c.id == table.c.id))
+        parts = [(query.where(position.is_(None)), key), (archived, [position])]
     for part, order in parts:
-        yield from ([row._asdict() for row in page] for page in pages(connection, part, order))
+        names = part.selected_columns.keys()
+        yield from ([dict(zip(names, row, strict=True)) for row in page] for page in pages(connection, part, order))
 
 
 def insert_rows(connection: Connection, table: Table, rows: list[Row]) -> None:

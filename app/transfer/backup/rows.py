@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from memshelf.archival.storage.lance import LanceArchive
-from memshelf.archival.storage.record_queries import read_passages
+from memshelf.archival.storage.record import StoredRecord
 from memshelf.base.errors import InputError, suggest
 from memshelf.base.store.layout import Layout
 from memshelf.base.store.statements import Transaction
@@ -91,7 +91,7 @@ def read_rows(connection: Transaction, lance: LanceArchive | None, owners: Seque
     for name in exported_tables():
         for owner in owners:
             for page in read_pages(connection, name, owner):
-                rows = _with_text(connection, lance, owner, page) if name == "records" else page
+                rows = _with_text(lance, page) if name == "records" else page
                 yield from (_spelled(name, row) for row in rows)
 
 
@@ -104,7 +104,10 @@ def to_stored(row: Row, layout: Layout = CURRENT) -> Row:
     if odd := fields.keys() ^ (row.keys() - {"table"}):
         key = min(odd)
         raise InputError(f"A row of {name} {'needs' if key in fields else 'has no'} {key!r:.60}.")
-    return {key: _stored_value(key, row[key], field) for key, field in fields.items()}
+    return {
+        key: None if row[key] is None and field.nullable else _stored_value(key, row[key], field)
+        for key, field in fields.items()
+    }
 
 
 def without_llm(row: Row) -> Row:
@@ -123,27 +126,37 @@ def spell_checksum(total: int) -> str:
     return f"{total % 2**128:032x}"
 
 
-def _with_text(connection: Transaction, lance: LanceArchive | None, owner: str, rows: list[Row]) -> list[Row]:
+def _with_text(lance: LanceArchive | None, rows: list[Row]) -> list[Row]:
     """A record that is not archived has none: its blocks and their history do."""
-    listed = read_passages(connection, [owner], [row["id"] for row in rows if row["position"] is not None])
-    texts = {record.id: record.text for record in (lance.with_text(listed) if lance else listed)}
-    return [row | {"text": texts.get(row["id"])} for row in rows]
+    moved = [row for row in rows if row.setdefault("text", None) is None and row["position"] is not None]
+    if lance:
+        wanted = [StoredRecord(row["owner"], row["id"], row["position"]) for row in moved]
+        for row, content in zip(moved, lance.contents(wanted, vectors=False), strict=True):
+            row["text"] = content.text
+    return rows
 
 
 def _spelled(name: str, stored: Row) -> Row:
-    row = {"table": name, **{key: stored[key] for key in fields_of(name)}}
-    for key, field in fields_of(name).items():
-        if row[key] is not None and field.to_text:
-            row[key] = json.loads(row[key])
-        elif row[key] is not None and field.kind is bytes:
-            row[key] = b64encode(row[key]).decode()
+    row = {"table": name, **stored}
+    row.pop("epoch", None)
+    for key, spell in _spellings(name):
+        if row[key] is not None:
+            row[key] = spell(row[key])
     return without_llm(row)
+
+
+@cache
+def _spellings(name: str) -> list[tuple[str, Callable[[Any], Any]]]:
+    """The table's columns that are not written as they are stored."""
+    return [
+        (key, json.loads if field.to_text else lambda value: b64encode(value).decode())
+        for key, field in fields_of(name).items()
+        if field.to_text or field.kind is bytes
+    ]
 
 
 def _stored_value(key: str, value: Any, field: Field) -> Any:
     kind = type(value)
-    if value is None and field.nullable:
-        return None
     if field.to_text and kind in (dict, list):
         return check_text(field.to_text(value), key, MOST_LINE_BYTES)
     if kind is str and field.kind is str and not field.to_text:
