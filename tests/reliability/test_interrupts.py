@@ -49,7 +49,7 @@ def assert_nothing_is_locked(store):
     if store.folder:
         with closing(sqlite3.connect(store.folder / "memory.db", timeout=0, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-        assert not fork_guard._uses, "A fork would wait."
+        assert store.folder not in [folder for _, folder in fork_guard._uses.copy().values()], "A fork would wait."
     done = []
 
     def write():
