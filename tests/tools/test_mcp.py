@@ -155,12 +155,13 @@ def test_stdio_from_any_folder(config, tmp_path, mode):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_http(open_server, mode):
-    async def session():
-        async with over_http(open_server.url, mode=mode) as client:
+def test_http(config, mode):
+    async def session(url):
+        async with over_http(url, mode=mode) as client:
             await use_everything(client)
 
-    asyncio.run(session())
+    with http_server("--no-token", "--config", config) as server:  # its own, since the search must show every fact
+        asyncio.run(session(server.url))
 
 
 def test_the_handshake_and_an_edit_load_no_model(config, tmp_path):
