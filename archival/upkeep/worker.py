@@ -54,6 +54,8 @@ class Worker:
                 self._drainer.drain(wait=False)
             is_finished = is_overdue or not self._drainer.waiting(1)
         except Exception:
+            if self._drainer.store.was_removed():  # as a temporary one is; the next step ends the loop
+                return
             with self._lock:
                 self._waiting = waiting | self._waiting
             self._retry_at = time.monotonic() + _RETRY
